@@ -1,0 +1,77 @@
+// Package api is the REST frontend: HTTP middleware and the mounting of operations.
+//
+// It keeps no state and decides nothing about an operation. It is part of the
+// tenure program, not a Go API for users: that is sdk/go.
+package api
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/contract"
+	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/problem"
+)
+
+// Config is what the frontend serves.
+type Config struct {
+	Registry *op.Registry
+	// Authenticate returns the caller that a bearer credential stands for.
+	Authenticate func(ctx context.Context, credential string) (*auth.Caller, error)
+	// Preview serves the operations that are marked as preview.
+	Preview bool
+	// Mounts are served at their paths, for authenticated callers only.
+	Mounts map[string]http.Handler
+}
+
+type frontend struct{ Config }
+
+// New returns the frontend's handler.
+func New(config Config) http.Handler {
+	f := &frontend{config}
+	gin.SetMode(gin.ReleaseMode)
+	router := gin.New()
+	router.HandleMethodNotAllowed = true
+	router.RedirectTrailingSlash = false
+	router.Use(f.correlate, f.limitHeaders)
+	router.NoRoute(func(c *gin.Context) {
+		f.refuse(c, problem.NotFound("there is no such route: /docs lists them"))
+	})
+	router.NoMethod(func(c *gin.Context) {
+		f.refuse(c, problem.New(http.StatusMethodNotAllowed, "method_not_allowed", "this route takes %s", c.Writer.Header().Get("Allow")))
+	})
+
+	toGin := strings.NewReplacer("{", ":", "}", "")
+	for _, o := range f.Registry.Operations() {
+		switch {
+		case o.Stability == op.Preview && !f.Preview:
+		case o.Needs == auth.Nothing:
+			router.Handle(o.Method, toGin.Replace(o.Path), f.serve(o))
+		default:
+			router.Handle(o.Method, toGin.Replace(o.Path), f.authenticate, f.serve(o))
+		}
+	}
+	for path, handler := range f.Mounts {
+		router.POST(path, f.authenticate, gin.WrapH(handler))
+	}
+	router.GET("/docs", f.reference())
+	return router
+}
+
+func (f *frontend) reference() gin.HandlerFunc {
+	render := sync.OnceValues(func() ([]byte, error) { return contract.Reference(f.Registry) })
+	return func(c *gin.Context) {
+		page, err := render()
+		if err != nil {
+			f.refuse(c, err)
+			return
+		}
+		c.Header("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'")
+		c.Data(http.StatusOK, "text/html; charset=utf-8", page)
+	}
+}

@@ -1,0 +1,91 @@
+package api
+
+import (
+	"fmt"
+	"math"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/gin-gonic/gin"
+	"github.com/go-json-experiment/json"
+
+	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/problem"
+)
+
+// serve carries one operation over HTTP.
+func (f *frontend) serve(o *op.Operation) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		req, err := f.read(c)
+		if err != nil {
+			f.refuse(c, err)
+			return
+		}
+		if o.Event != nil && strings.Contains(c.GetHeader("Accept"), "text/event-stream") {
+			f.stream(c, o, req)
+			return
+		}
+		response, p := f.Registry.Invoke(c.Request.Context(), o, req)
+		if p != nil {
+			f.refuse(c, p)
+			return
+		}
+		f.respond(c, o.Status, response)
+	}
+}
+
+func (f *frontend) read(c *gin.Context) (req op.Request, err error) {
+	req = op.Request{Surface: op.REST, Path: map[string]string{}}
+	for _, p := range c.Params {
+		req.Path[p.Key] = p.Value
+	}
+	if req.Query, err = url.ParseQuery(c.Request.URL.RawQuery); err != nil {
+		return req, problem.Invalid("query", "%v", err)
+	}
+	if req.IdempotencyKey, err = op.IdempotencyKey(c.Request.Header); err != nil {
+		return req, err
+	}
+	req.Body, err = f.Registry.ReadBody(c.Writer, c.Request)
+	return req, err
+}
+
+func (f *frontend) respond(c *gin.Context, status int, response op.Response) {
+	if response.Value == nil {
+		c.Status(http.StatusNoContent)
+		return
+	}
+	body, err := json.Marshal(response.Value)
+	if err != nil {
+		f.refuse(c, err)
+		return
+	}
+	if response.Replayed {
+		c.Header("Idempotent-Replayed", "true")
+	}
+	if v, ok := response.Value.(interface{ Location() string }); ok && status == http.StatusAccepted {
+		c.Header("Location", v.Location())
+	}
+	if v, ok := response.Value.(interface{ HTTPStatus() int }); ok {
+		status = v.HTTPStatus()
+	}
+	if status == http.StatusServiceUnavailable {
+		c.Header("Retry-After", "1")
+	}
+	c.Header("Cache-Control", "no-store")
+	c.Data(status, "application/json", append(body, '\n'))
+}
+
+// refuse answers with the problem that err stands for.
+func (f *frontend) refuse(c *gin.Context, err error) {
+	p := f.Registry.Explain(c.Request.Context(), err)
+	if p.RetryAfter > 0 {
+		c.Header("Retry-After", fmt.Sprint(math.Ceil(p.RetryAfter.Seconds())))
+	}
+	if p.Status == http.StatusUnauthorized {
+		c.Header("WWW-Authenticate", "Bearer")
+	}
+	body, _ := json.Marshal(p) // A problem's texts are clean, so this cannot fail.
+	c.Data(p.Status, "application/problem+json", append(body, '\n'))
+	c.Abort()
+}

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/keys"
+	"github.com/tenure/tenure/internal/postgres"
+	"github.com/tenure/tenure/internal/rest"
+)
+
+// onDatabase makes cmd a command that talks to Postgres itself.
+func onDatabase(cmd *cobra.Command, work func(context.Context, *pgxpool.Pool) error) *cobra.Command {
+	var url string
+	settingsOn(cmd.Flags(), func(f *pflag.FlagSet) { databaseFlag(f, &url) })
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if url = cmp.Or(url, rest.ReadEnv(rest.EnvFile)["TENURE_DATABASE_URL"]); url == "" {
+			return errors.New("set --database-url or TENURE_DATABASE_URL")
+		}
+		db, err := postgres.Open(cmd.Context(), url)
+		if err != nil {
+			return err
+		}
+		defer db.Close()
+		return work(cmd.Context(), db)
+	}
+	return cmd
+}
+
+func migrateCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "migrate", Short: "Bring the database up to this version"}
+	return onDatabase(cmd, func(ctx context.Context, db *pgxpool.Pool) error {
+		applied, err := postgres.Migrate(ctx, db)
+		for _, name := range applied {
+			fmt.Println("applied", name)
+		}
+		if err == nil {
+			fmt.Println("the database is up to date")
+		}
+		return err
+	})
+}
+
+func keysCommand() *cobra.Command {
+	var (
+		tenant, subject string
+		grants          []string
+		lifetime        time.Duration
+	)
+	create := &cobra.Command{
+		Use:     "create --tenant T --subject S --grant CAPABILITY[:NAMESPACE[:HANDLER]]...",
+		Short:   "Make an API key and print its secret",
+		Long:    "Make an API key and print its secret. This talks to Postgres, so it can make the first key.",
+		Example: "  tenure keys create --tenant acme --subject ci --grant run_start:shop --grant run_read:shop",
+	}
+	f := create.Flags()
+	f.StringVar(&tenant, "tenant", "", "the key's tenant")
+	f.StringVar(&subject, "subject", "", "who the key speaks for")
+	f.StringArrayVar(&grants, "grant", nil, "`CAPABILITY[:NAMESPACE[:HANDLER]]`, each of which may be *; repeat for more")
+	f.DurationVar(&lifetime, "expires-in", 0, "how long the key lasts, such as 720h (default for ever)")
+	for _, name := range []string{"tenant", "subject", "grant"} {
+		cobra.CheckErr(create.MarkFlagRequired(name))
+	}
+	return group("keys", "Make API keys", onDatabase(create, func(ctx context.Context, db *pgxpool.Pool) error {
+		request := keys.Request{Subject: subject}
+		if lifetime != 0 {
+			request.ExpiresAt = new(time.Now().Add(lifetime))
+		}
+		for _, text := range grants {
+			g, err := auth.ParseGrant(text)
+			if err != nil {
+				return fmt.Errorf("--grant %s: %w", text, err)
+			}
+			request.Grants = append(request.Grants, g)
+		}
+		if err := postgres.RequireMigrated(ctx, db); err != nil {
+			return err
+		}
+		issued, err := keys.New(db).Issue(ctx, tenant, request)
+		if err != nil {
+			return err
+		}
+		create.PrintErrf("Made key %s. Its secret is not shown again.\n", issued.ID)
+		fmt.Println(issued.Secret)
+		return nil
+	}))
+}

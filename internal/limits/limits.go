@@ -1,0 +1,37 @@
+// Package limits holds the bounds on input that an operator can set.
+package limits
+
+// Limits are shown by GET /v1/info. Each field is also the flag --max-NAME,
+// after its JSON name, and the doc tag is that flag's help.
+type Limits struct {
+	BodyBytes       int `json:"body_bytes" doc:"Size of a JSON request body."`
+	Nesting         int `json:"nesting" doc:"Depth of a JSON request body."`
+	HeaderBytes     int `json:"header_bytes" doc:"Size of a request's headers."`
+	HeaderLines     int `json:"header_lines" doc:"Number of a request's header lines."`
+	BatchItems      int `json:"batch_items" doc:"Items in a batch."`
+	InputBytes      int `json:"input_bytes" doc:"Size of a run's input."`
+	ResultBytes     int `json:"result_bytes" doc:"Size of a run's result."`
+	CheckpointBytes int `json:"checkpoint_bytes" doc:"Size of a checkpoint."`
+	Checkpoints     int `json:"checkpoints" doc:"Checkpoints of one run."`
+	EventBytes      int `json:"event_bytes" doc:"Size of the payload of an event or an answer."`
+	PendingEvents   int `json:"pending_events" doc:"Undelivered events of one run."`
+	SchemaBytes     int `json:"schema_bytes" doc:"Size of a handler's or a question's schema."`
+}
+
+// Default returns the limits that hold unless a setting changes them.
+func Default() Limits {
+	return Limits{
+		BodyBytes:       8 << 20,
+		Nesting:         128,
+		HeaderBytes:     16 << 10,
+		HeaderLines:     100,
+		BatchItems:      1000,
+		InputBytes:      4 << 20,
+		ResultBytes:     4 << 20,
+		CheckpointBytes: 4 << 20,
+		Checkpoints:     50_000,
+		EventBytes:      256 << 10,
+		PendingEvents:   1000,
+		SchemaBytes:     64 << 10,
+	}
+}

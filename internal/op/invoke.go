@@ -1,0 +1,156 @@
+package op
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"runtime/debug"
+	"slices"
+
+	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/postgres"
+	"github.com/tenure/tenure/internal/problem"
+)
+
+// Request is a call as a frontend received it. The caller is in the context.
+type Request struct {
+	Surface Surface
+	// Body is the REST body, or all of an MCP tool's arguments.
+	Body  []byte
+	Path  map[string]string
+	Query url.Values
+	// IdempotencyKey is nil if the caller gave none.
+	IdempotencyKey *string
+}
+
+// Response is the outcome of a call that succeeded.
+type Response struct {
+	Value    any // nil for no content
+	Replayed bool
+}
+
+// Invoke validates, authorizes and runs a call.
+func (r *Registry) Invoke(ctx context.Context, o *Operation, req Request) (Response, *problem.Problem) {
+	ctx, cancel := context.WithTimeout(ctx, o.Timeout)
+	defer cancel()
+	var response Response
+	p := r.run(ctx, o, req, func(ctx context.Context, c *Call) (err error) {
+		response.Value, err = o.call(ctx, c, c.input)
+		response.Replayed = c.Replayed
+		return err
+	})
+	return response, p
+}
+
+// Follow is Invoke for the stream of an operation that has one.
+func (r *Registry) Follow(ctx context.Context, o *Operation, req Request, last string, send func(Event) error) *problem.Problem {
+	return r.run(ctx, o, req, func(ctx context.Context, c *Call) error {
+		return o.follow(ctx, c, c.input, last, send)
+	})
+}
+
+func (r *Registry) run(ctx context.Context, o *Operation, req Request, work func(context.Context, *Call) error) (p *problem.Problem) {
+	c := &Call{Caller: auth.CallerFrom(ctx), Operation: o.ID, Surface: req.Surface}
+	defer func() {
+		if v := recover(); v != nil {
+			p = r.Explain(ctx, fmt.Errorf("panic in %s: %v\n%s", o.ID, v, debug.Stack()))
+		}
+	}()
+	err := r.admit(ctx, o, req, c)
+	if err == nil {
+		err = work(ctx, c)
+	}
+	return r.Explain(ctx, err)
+}
+
+func (r *Registry) admit(ctx context.Context, o *Operation, req Request, c *Call) (err error) {
+	if c.Caller == nil && o.Needs != auth.Nothing {
+		return problem.Unauthenticated("send a credential as Authorization: Bearer <key>")
+	}
+	if key := req.IdempotencyKey; key != nil {
+		if len(*key) == 0 || len(*key) > maxKeyBytes {
+			return problem.Invalid("Idempotency-Key", "is %d bytes, and must be 1 to %d", len(*key), maxKeyBytes)
+		}
+		c.IdempotencyKey = *key
+	}
+	if c.input, err = r.decode(o, req); err != nil {
+		return err
+	}
+	if in, ok := c.input.(interface{ namespace() string }); ok {
+		c.Namespace = in.namespace()
+	}
+	if in, ok := c.input.(OnHandler); ok {
+		c.Handler = in.HandlerName()
+	}
+	if o.locate != nil {
+		if c.Scope, err = o.locate(ctx, c, c.input); err != nil {
+			return err
+		}
+	}
+	return o.authorize(c)
+}
+
+func (o *Operation) authorize(c *Call) error {
+	if o.Needs == auth.Nothing || o.Needs == auth.Credential {
+		return nil
+	}
+	capabilities := o.Capabilities()
+	if slices.ContainsFunc(capabilities, func(capability auth.Capability) bool { return c.Can(capability, c.Scope) }) {
+		return nil
+	}
+	if o.Narrows && c.Handler == "" {
+		for _, capability := range capabilities {
+			for _, s := range c.Scopes(capability) {
+				if s.Namespace == "" || s.Namespace == c.Namespace {
+					c.Handlers = append(c.Handlers, s.Handler)
+				}
+			}
+		}
+		if c.Handlers != nil {
+			return nil
+		}
+	}
+	return c.Require(o.Needs, c.Scope)
+}
+
+// Offers reports whether some call of o could be authorized for the caller.
+func (o *Operation) Offers(caller *auth.Caller) bool {
+	return o.Needs == auth.Nothing || o.Needs == auth.Credential ||
+		slices.ContainsFunc(o.Capabilities(), func(capability auth.Capability) bool { return len(caller.Scopes(capability)) > 0 })
+}
+
+// Explain turns any error into what the caller may see, and logs what they may not.
+func (r *Registry) Explain(ctx context.Context, err error) *problem.Problem {
+	var p problem.Problem
+	switch {
+	case err == nil:
+		return nil
+	case problem.As(err) != nil:
+		p = *problem.As(err)
+	case errors.Is(err, context.Canceled):
+		p = *problem.New(http.StatusServiceUnavailable, "unavailable", "the request was interrupted: try again")
+	case postgres.Unavailable(err):
+		r.log.WarnContext(ctx, "postgres is unavailable", "request_id", RequestID(ctx), "error", err)
+		p = *problem.New(http.StatusServiceUnavailable, "unavailable", "the database is not answering: try again")
+	default:
+		r.log.ErrorContext(ctx, "request failed", "request_id", RequestID(ctx), "error", err)
+		p = *problem.New(http.StatusInternalServerError, "internal", "an internal error: the server's log has it under this request id")
+	}
+	p.RequestID = RequestID(ctx)
+	return &p
+}
+
+type requestIDKey struct{}
+
+// WithRequestID returns a context that carries the request's id.
+func WithRequestID(ctx context.Context, id string) context.Context {
+	return context.WithValue(ctx, requestIDKey{}, id)
+}
+
+// RequestID returns the id of WithRequestID.
+func RequestID(ctx context.Context) string {
+	id, _ := ctx.Value(requestIDKey{}).(string)
+	return id
+}

@@ -1,0 +1,246 @@
+// Package op declares operations and runs them.
+//
+// An operation is declared once, with Define. Its REST route, MCP tool, OpenAPI
+// entry, catalog entry and SDK methods derive from that declaration, and every
+// frontend calls it through Registry.Invoke, so no two can decide differently.
+//
+// An input is one flat struct. On MCP it is the tool's arguments. On REST a field
+// named in the route is in the path; "namespace" and the fields of a GET or a
+// DELETE are in the query; the rest are the body. A field is required unless its
+// json tag says omitzero. Beside huma's tags (doc, enum, minimum, maxItems, ...)
+// a field may have:
+//
+//	is:"name"      a name of the form auth.NamePattern
+//	is:"batch"     an array bounded by the batch limit
+//	maxBytes:"N"   a text, or each text of an array, of at most N bytes
+//	in:"query"     a query parameter whatever the method
+//	in:"path,body" a path parameter that the body may repeat
+//
+// A json.RawMessage is users' JSON, and passes through unparsed.
+package op
+
+import (
+	"context"
+	"net/http"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/tenure/tenure/internal/auth"
+)
+
+// Spec holds the facts about an operation that its types do not.
+type Spec struct {
+	ID          string // snake_case, and the name of the Python method
+	Route       string // "POST /v1/runs/{run_id}/cancel"
+	Group       string
+	Summary     string
+	Description string
+
+	Needs auth.Capability
+	Or    []auth.Capability // each of these does as well as Needs
+	// Narrows admits a caller whose grants name single handlers. The method must
+	// then leave out whatever is not in Call.Handlers.
+	Narrows bool
+
+	Effect    Effect
+	Status    int // of a success, 200 by default
+	MCP       Exposure
+	Stability Stability
+	// ReplacedBy is the id of the operation to use instead of a deprecated one.
+	ReplacedBy string
+	// Timeout bounds a call, 30 s by default. A long poll needs more.
+	Timeout time.Duration
+	// LooseText admits NUL and invalid UTF-8, for a method that cleans its texts.
+	LooseText bool
+	// Tests names the Go tests that are the operation's evidence.
+	Tests []string
+}
+
+// Effect says what repeating a call does, and so whether a client may retry it.
+type Effect string
+
+// The effects.
+const (
+	Read       Effect = "read"       // changes nothing
+	Idempotent Effect = "idempotent" // a repeat changes nothing more
+	Keyed      Effect = "keyed"      // takes an Idempotency-Key; its method uses Once
+	Unsafe     Effect = "unsafe"     // must not be retried
+)
+
+// Exposure says what an operation is on MCP.
+type Exposure string
+
+// The exposures. The zero value is none.
+const (
+	Tool      Exposure = "tool"        // on by default
+	OptInTool Exposure = "opt_in_tool" // needs --mcp-allow
+	Resource  Exposure = "resource"
+)
+
+// Stability is the promise that an operation comes with.
+type Stability string
+
+// The stabilities. The zero value becomes Public.
+const (
+	Public     Stability = "public"
+	Preview    Stability = "preview"
+	Deprecated Stability = "deprecated"
+)
+
+// Operation is a declared operation. A Registry completes its schemas.
+type Operation struct {
+	Spec
+	Method, Path string
+
+	// Arguments describes the whole input, Body the part of it in a REST body
+	// (nil if none), and Params the rest.
+	Arguments, Body *huma.Schema
+	Params          []Param
+	Result          *huma.Schema
+	// MayBeEmpty is set when the method returns a pointer: nil is a 204.
+	MayBeEmpty bool
+	// Event describes what Follow sends, and is nil if there is no stream.
+	Event *huma.Schema
+
+	in, out, event reflect.Type
+	call           func(context.Context, *Call, any) (any, error)
+	locate         func(context.Context, *Call, any) (auth.Scope, error)
+	follow         func(context.Context, *Call, any, string, func(Event) error) error
+}
+
+// Param is a field of the input that REST takes from the URL.
+type Param struct {
+	Name     string
+	In       string // "path" or "query"
+	Required bool
+	Schema   *huma.Schema
+}
+
+// Call is an authorized call, as its method sees it.
+type Call struct {
+	*auth.Caller // nil only if the operation needs auth.Nothing
+	auth.Scope
+	// Handlers lists the only handlers that the caller may see, or is nil for all. See Spec.Narrows.
+	Handlers []string
+
+	Operation      string
+	Surface        Surface
+	IdempotencyKey string
+	// Replayed is set by Once when it returned an earlier outcome.
+	Replayed bool
+
+	input any
+}
+
+// Surface is the frontend that took a call.
+type Surface string
+
+// The surfaces.
+const (
+	REST Surface = "rest"
+	MCP  Surface = "mcp"
+)
+
+// Option adds to an operation whose input is In.
+type Option[In any] func(*Operation)
+
+// Define declares an operation and the method that does its work.
+func Define[In, Out any](spec Spec, method func(context.Context, *Call, In) (Out, error), options ...Option[In]) *Operation {
+	o := &Operation{Spec: spec, in: reflect.TypeFor[In](), out: reflect.TypeFor[Out]()}
+	o.Method, o.Path, _ = strings.Cut(spec.Route, " ")
+	o.MayBeEmpty = o.out.Kind() == reflect.Pointer
+	if o.Status == 0 {
+		o.Status = http.StatusOK
+	}
+	if o.Stability == "" {
+		o.Stability = Public
+	}
+	if o.Timeout == 0 {
+		o.Timeout = 30 * time.Second
+	}
+	o.call = func(ctx context.Context, c *Call, in any) (any, error) {
+		out, err := method(ctx, c, *in.(*In))
+		if err != nil || (o.MayBeEmpty && reflect.ValueOf(out).IsNil()) {
+			return nil, err
+		}
+		return out, nil
+	}
+	for _, option := range options {
+		option(o)
+	}
+	return o
+}
+
+// Group puts operations in one group of the catalog.
+func Group(name string, operations ...*Operation) []*Operation {
+	for _, o := range operations {
+		o.Group = name
+	}
+	return operations
+}
+
+// Locate finds the scope to authorize against, where the input only refers to it.
+// Without it the scope is the input's namespace and handler, if it has them.
+func Locate[In any](find func(ctx context.Context, c *Call, in In) (auth.Scope, error)) Option[In] {
+	return func(o *Operation) {
+		o.locate = func(ctx context.Context, c *Call, in any) (auth.Scope, error) { return find(ctx, c, *in.(*In)) }
+	}
+}
+
+// Event is one message of a stream. One without Data only keeps the stream open.
+type Event struct {
+	ID   string
+	Data any
+}
+
+// Streams lets an operation also answer as server-sent events whose data is a T.
+// follow resumes after the event whose id is last, and returns when there will be no more.
+func Streams[T, In any](follow func(ctx context.Context, c *Call, in In, last string, send func(Event) error) error) Option[In] {
+	return func(o *Operation) {
+		o.event = reflect.TypeFor[T]()
+		o.follow = func(ctx context.Context, c *Call, in any, last string, send func(Event) error) error {
+			return follow(ctx, c, *in.(*In), last, send)
+		}
+	}
+}
+
+// None is the input of an operation that takes nothing.
+type None struct{}
+
+// DefaultNamespace is the namespace of a request that names none.
+const DefaultNamespace = "default"
+
+// Namespaced is embedded in the input of an operation that acts inside a
+// namespace. The method reads it from Call.Namespace.
+type Namespaced struct {
+	Namespace string `json:"namespace,omitzero" is:"name" doc:"The namespace, \"default\" if omitted."`
+}
+
+func (n *Namespaced) namespace() string {
+	if n.Namespace == "" {
+		n.Namespace = DefaultNamespace
+	}
+	return n.Namespace
+}
+
+// OnHandler is an input that names the handler to authorize against.
+type OnHandler interface{ HandlerName() string }
+
+// ToolName is the operation's name on MCP.
+func (o *Operation) ToolName() string { return "tenure_" + o.ID + "_v1" }
+
+// Capabilities lists the capabilities of which a caller needs one.
+func (o *Operation) Capabilities() []auth.Capability {
+	return append([]auth.Capability{o.Needs}, o.Or...)
+}
+
+// HeaderSafe lists the arguments that an MCP client mirrors in headers for a gateway to route by.
+func (o *Operation) HeaderSafe() []string {
+	if o.Arguments.Properties["namespace"] == nil {
+		return nil
+	}
+	return []string{"namespace"}
+}

@@ -1,0 +1,93 @@
+package testkit
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"sync"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/keys"
+	"github.com/tenure/tenure/internal/postgres"
+	"github.com/tenure/tenure/internal/server"
+)
+
+// Stack is one installation of Tenure. Its Client calls its first frontend as
+// tenant "acme", subject "admin", with every grant and procedure_evaluate on "default".
+type Stack struct {
+	Client
+	Settings server.Settings
+	// DB is for what no route can do, such as tampering with a row.
+	DB *pgxpool.Pool
+}
+
+// New returns an installation with one frontend, in this process, and no worker.
+func New(t testing.TB, configure ...func(*server.Settings)) *Stack {
+	t.Helper()
+	s := &Stack{Client: Client{T: t}, Settings: server.DefaultSettings()}
+	for _, change := range configure {
+		change(&s.Settings)
+	}
+	if s.Settings.DatabaseURL == "" {
+		s.Settings.DatabaseURL = Database(t)
+	}
+	var err error
+	s.DB, err = postgres.Open(t.Context(), s.Settings.DatabaseURL)
+	Check(t, err)
+	t.Cleanup(s.DB.Close)
+	s.Key = s.NewKey("acme", "admin", "*", "procedure_evaluate:default")
+	s.URL = s.Frontend().URL
+	return s
+}
+
+// NewKey returns the secret of a new key. A grant is CAPABILITY[:NAMESPACE[:HANDLER]].
+func (s *Stack) NewKey(tenant, subject string, grants ...string) string {
+	s.T.Helper()
+	request := keys.Request{Subject: subject}
+	for _, text := range grants {
+		g, err := auth.ParseGrant(text)
+		Check(s.T, err)
+		request.Grants = append(request.Grants, g)
+	}
+	issued, err := keys.New(s.DB).Issue(s.T.Context(), tenant, request)
+	Check(s.T, err)
+	return issued.Secret
+}
+
+// As returns a client with a new key.
+func (s *Stack) As(tenant, subject string, grants ...string) Client {
+	s.T.Helper()
+	return s.With(s.NewKey(tenant, subject, grants...))
+}
+
+// Frontend starts another frontend in this process.
+func (s *Stack) Frontend() Client {
+	s.T.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	Check(s.T, err)
+	s.role(func(ctx context.Context, srv *server.Server) error { return srv.Serve(ctx, listener) })
+	return s.At("http://" + listener.Addr().String())
+}
+
+// role runs a role on services of its own, until stop is called or the test ends.
+func (s *Stack) role(run func(context.Context, *server.Server) error) (stop func()) {
+	s.T.Helper()
+	ctx, cancel := context.WithCancel(context.Background())
+	log := slog.New(slog.NewTextHandler(s.T.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	srv, err := server.Open(ctx, s.Settings, log)
+	Check(s.T, err)
+	done := make(chan error, 1)
+	go func() { done <- run(ctx, srv) }()
+	stop = sync.OnceFunc(func() {
+		cancel()
+		if err := <-done; err != nil {
+			s.T.Errorf("the server stopped with: %v", err)
+		}
+		srv.Close()
+	})
+	s.T.Cleanup(stop)
+	return stop
+}
