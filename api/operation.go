@@ -17,7 +17,7 @@ import (
 // serve carries one operation over HTTP.
 func (f *frontend) serve(o *op.Operation) gin.HandlerFunc {
 	return func(c *gin.Context) {
-		req, err := f.read(c)
+		req, err := f.read(c, o)
 		if err != nil {
 			f.refuse(c, err)
 			return
@@ -31,12 +31,19 @@ func (f *frontend) serve(o *op.Operation) gin.HandlerFunc {
 			f.refuse(c, p)
 			return
 		}
-		f.respond(c, o.Status, response)
+		switch d, isDownload := response.Value.(op.Download); {
+		case isDownload:
+			f.download(c, o, d)
+		case response.Planned:
+			f.respond(c, http.StatusOK, response)
+		default:
+			f.respond(c, o.Status, response)
+		}
 	}
 }
 
-func (f *frontend) read(c *gin.Context) (req op.Request, err error) {
-	req = op.Request{Surface: op.REST, Path: map[string]string{}}
+func (f *frontend) read(c *gin.Context, o *op.Operation) (req op.Request, err error) {
+	req = op.Request{Surface: op.REST, Path: map[string]string{}, Header: c.Request.Header}
 	for _, p := range c.Params {
 		req.Path[p.Key] = p.Value
 	}
@@ -44,6 +51,10 @@ func (f *frontend) read(c *gin.Context) (req op.Request, err error) {
 		return req, problem.Invalid("query", "%v", err)
 	}
 	if req.IdempotencyKey, err = op.IdempotencyKey(c.Request.Header); err != nil {
+		return req, err
+	}
+	if o.Upload != "" {
+		err = f.readUpload(c, o, &req)
 		return req, err
 	}
 	req.Body, err = f.Registry.ReadBody(c.Writer, c.Request)
@@ -68,6 +79,9 @@ func (f *frontend) respond(c *gin.Context, status int, response op.Response) {
 	}
 	if v, ok := response.Value.(interface{ HTTPStatus() int }); ok {
 		status = v.HTTPStatus()
+	}
+	if v, ok := response.Value.(interface{ EntityTag() string }); ok {
+		c.Header("ETag", `"`+v.EntityTag()+`"`)
 	}
 	if status == http.StatusServiceUnavailable {
 		c.Header("Retry-After", "1")

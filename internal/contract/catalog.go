@@ -19,6 +19,9 @@ func catalog(operations []*op.Operation) object {
 		if o.Body != nil {
 			schemas["request"] = "schemas.json#/$defs/" + requestName(o)
 		}
+		if o.Plan != nil {
+			schemas["dry_run_response"] = modelRef(o.Plan)
+		}
 		mcp := object{"exposure": cmp.Or(o.MCP, "none")}
 		if o.MCP == op.Tool || o.MCP == op.OptInTool {
 			mcp = object{
@@ -28,7 +31,7 @@ func catalog(operations []*op.Operation) object {
 		}
 		entries[i] = object{
 			"id": o.ID, "group": o.Group, "summary": o.Summary, "stability": o.Stability,
-			"rest":         object{"method": o.Method, "path": o.Path},
+			"rest":         restEntry(o),
 			"capabilities": o.Capabilities(),
 			"idempotency":  o.Effect,
 			"schemas":      schemas,

@@ -52,7 +52,9 @@ func pathItem(o *op.Operation) object {
 	if o.Needs == auth.Nothing {
 		item["security"] = []object{}
 	}
-	if o.Body != nil {
+	if o.Upload != "" {
+		item["requestBody"] = uploadBody(o)
+	} else if o.Body != nil {
 		item["requestBody"] = object{
 			"required": len(o.Body.Required) > 0,
 			"content":  object{"application/json": object{"schema": ref(requestName(o))}},
@@ -64,6 +66,9 @@ func pathItem(o *op.Operation) object {
 func parameters(o *op.Operation) []object {
 	list := []object{}
 	for _, p := range o.Params {
+		if p.In == "header" {
+			p.Name = p.HeaderName()
+		}
 		list = append(list, object{"name": p.Name, "in": p.In, "required": p.Required, "schema": p.Schema})
 	}
 	if o.Effect == op.Keyed {
@@ -83,6 +88,9 @@ func parameters(o *op.Operation) []object {
 }
 
 func responses(o *op.Operation) object {
+	if o.Download != "" {
+		return downloadResponses(o)
+	}
 	content := object{"application/json": object{"schema": o.Result}}
 	if o.Event != nil {
 		content["text/event-stream"] = object{"schema": object{"type": "string"}, "x-event-schema": o.Event}
@@ -94,6 +102,9 @@ func responses(o *op.Operation) object {
 		}}
 	}
 	all := object{strconv.Itoa(o.Status): success, "default": object{"$ref": "#/components/responses/Problem"}}
+	if o.Plan != nil {
+		all["200"] = object{"description": "The plan of a dry run.", "content": object{"application/json": object{"schema": o.Plan}}}
+	}
 	if o.MayBeEmpty {
 		all["204"] = object{"description": http.StatusText(http.StatusNoContent)}
 	}

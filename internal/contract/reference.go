@@ -80,6 +80,8 @@ func typeOf(s *huma.Schema) typeName {
 		t.Before = "map of " + t.Before
 	case s.Type == "":
 		t.Before = "any JSON"
+	case s.Format == "binary":
+		t.Before = "a stream of bytes"
 	case s.Format == "date-time":
 		t.Before = "time"
 	default:

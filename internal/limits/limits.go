@@ -9,6 +9,7 @@ type Limits struct {
 	HeaderBytes     int `json:"header_bytes" doc:"Size of a request's headers."`
 	HeaderLines     int `json:"header_lines" doc:"Number of a request's header lines."`
 	BatchItems      int `json:"batch_items" doc:"Items in a batch."`
+	ObjectBytes     int `json:"object_bytes" doc:"Size of a streamed body: an object, an artifact or an import."`
 	InputBytes      int `json:"input_bytes" doc:"Size of a run's input."`
 	ResultBytes     int `json:"result_bytes" doc:"Size of a run's result."`
 	CheckpointBytes int `json:"checkpoint_bytes" doc:"Size of a checkpoint."`
@@ -26,6 +27,7 @@ func Default() Limits {
 		HeaderBytes:     16 << 10,
 		HeaderLines:     100,
 		BatchItems:      1000,
+		ObjectBytes:     5 << 30,
 		InputBytes:      4 << 20,
 		ResultBytes:     4 << 20,
 		CheckpointBytes: 4 << 20,

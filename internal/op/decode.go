@@ -3,7 +3,6 @@ package op
 import (
 	"bytes"
 	"errors"
-	"net/url"
 	"reflect"
 	"slices"
 
@@ -30,7 +29,7 @@ func (r *Registry) decode(o *Operation, req Request) (any, error) {
 	if len(o.Params) == 0 && len(req.Query) == 0 {
 		return in, nil
 	}
-	params, schema, err := o.paramsAsJSON(req.Path, req.Query)
+	params, schema, err := o.paramsAsJSON(req)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +59,7 @@ func (r *Registry) fill(in any, document []byte, s *huma.Schema, loose bool) err
 }
 
 // paramsAsJSON turns the URL's parameters into an object, so that one checker serves all input.
-func (o *Operation) paramsAsJSON(path map[string]string, query url.Values) ([]byte, *huma.Schema, error) {
+func (o *Operation) paramsAsJSON(req Request) ([]byte, *huma.Schema, error) {
 	schema := &huma.Schema{Type: huma.TypeObject, Properties: map[string]*huma.Schema{}}
 	values := map[string]any{}
 	var known []string
@@ -69,9 +68,12 @@ func (o *Operation) paramsAsJSON(path map[string]string, query url.Values) ([]by
 		if p.Required {
 			schema.Required = append(schema.Required, p.Name)
 		}
-		texts := []string{path[p.Name]}
-		if p.In == "query" {
-			texts, known = query[p.Name], append(known, p.Name)
+		texts := []string{req.Path[p.Name]}
+		switch p.In {
+		case "query":
+			texts, known = req.Query[p.Name], append(known, p.Name)
+		case "header":
+			texts = req.Header.Values(p.HeaderName())
 		}
 		switch {
 		case len(texts) == 0:
@@ -85,7 +87,7 @@ func (o *Operation) paramsAsJSON(path map[string]string, query url.Values) ([]by
 			values[p.Name] = texts[0]
 		}
 	}
-	for name := range query {
+	for name := range req.Query {
 		if !slices.Contains(known, name) {
 			return nil, nil, problem.Invalid(name, "is not a query parameter here; they are %v", known)
 		}

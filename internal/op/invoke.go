@@ -18,9 +18,11 @@ import (
 type Request struct {
 	Surface Surface
 	// Body is the REST body, or all of an MCP tool's arguments.
-	Body  []byte
-	Path  map[string]string
-	Query url.Values
+	Body   []byte
+	Path   map[string]string
+	Query  url.Values
+	Header http.Header
+	Upload *Upload
 	// IdempotencyKey is nil if the caller gave none.
 	IdempotencyKey *string
 }
@@ -29,16 +31,20 @@ type Request struct {
 type Response struct {
 	Value    any // nil for no content
 	Replayed bool
+	Planned  bool // Value is the plan of a dry run
 }
 
 // Invoke validates, authorizes and runs a call.
 func (r *Registry) Invoke(ctx context.Context, o *Operation, req Request) (Response, *problem.Problem) {
-	ctx, cancel := context.WithTimeout(ctx, o.Timeout)
-	defer cancel()
+	if !o.Transfers() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, o.Timeout)
+		defer cancel()
+	}
 	var response Response
 	p := r.run(ctx, o, req, func(ctx context.Context, c *Call) (err error) {
 		response.Value, err = o.call(ctx, c, c.input)
-		response.Replayed = c.Replayed
+		response.Replayed, response.Planned = c.Replayed, c.planned
 		return err
 	})
 	return response, p
@@ -52,7 +58,7 @@ func (r *Registry) Follow(ctx context.Context, o *Operation, req Request, last s
 }
 
 func (r *Registry) run(ctx context.Context, o *Operation, req Request, work func(context.Context, *Call) error) (p *problem.Problem) {
-	c := &Call{Caller: auth.CallerFrom(ctx), Operation: o.ID, Surface: req.Surface}
+	c := &Call{Caller: auth.CallerFrom(ctx), Operation: o.ID, Surface: req.Surface, Upload: req.Upload}
 	defer func() {
 		if v := recover(); v != nil {
 			p = r.Explain(ctx, fmt.Errorf("panic in %s: %v\n%s", o.ID, v, debug.Stack()))

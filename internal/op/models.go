@@ -120,7 +120,7 @@ func fields(t reflect.Type) iter.Seq2[string, reflect.StructField] {
 func (r *Registry) Models() map[string]*huma.Schema {
 	var results []*huma.Schema
 	for _, o := range r.operations {
-		results = append(results, o.Result, o.Event)
+		results = append(results, o.Result, o.Event, o.Plan)
 	}
 	out := maps.Clone(r.models.Map())
 	for name, s := range r.Reachable(append(results, &huma.Schema{Ref: RefPrefix + "Problem"})...) {

@@ -74,7 +74,12 @@ func remember(ctx context.Context, tx pgx.Tx, key []byte, outcome any) error {
 
 // RequestHash identifies the call's input, whatever its key order, spacing or surface.
 // A field added in a later release must be omitzero, so that earlier hashes still match.
-func (c *Call) RequestHash() []byte { return Hash(c.input) }
+func (c *Call) RequestHash() []byte {
+	if u := c.Upload; u != nil {
+		return Hash([]any{c.input, u.Name, u.ContentType, u.SHA256()})
+	}
+	return Hash(c.input)
+}
 
 // Hash is the SHA-256 of v as JSON with sorted keys and no spaces. Numbers keep
 // their spelling. v must be able to be JSON, as all that was decoded from it is.

@@ -14,6 +14,7 @@
 //	is:"batch"     an array bounded by the batch limit
 //	maxBytes:"N"   a text, or each text of an array, of at most N bytes
 //	in:"query"     a query parameter whatever the method
+//	in:"header"    a header: if_match is If-Match
 //	in:"path,body" a path parameter that the body may repeat
 //
 // A json.RawMessage is users' JSON, and passes through unparsed.
@@ -53,6 +54,11 @@ type Spec struct {
 	ReplacedBy string
 	// Timeout bounds a call, 30 s by default. A long poll needs more.
 	Timeout time.Duration
+	// Upload is the media type of a request body that is streamed, as Call.Upload.
+	// Unless it is Multipart, the input's fields are all in the URL. Download is that
+	// of a streamed response, for a method that returns a Download. With either, no
+	// Timeout applies: a transfer ends when it stalls.
+	Upload, Download string
 	// LooseText admits NUL and invalid UTF-8, for a method that cleans its texts.
 	LooseText bool
 	// Tests names the Go tests that are the operation's evidence.
@@ -104,17 +110,20 @@ type Operation struct {
 	MayBeEmpty bool
 	// Event describes what Follow sends, and is nil if there is no stream.
 	Event *huma.Schema
+	// Plan describes the answer to a dry run, and is nil if there is none.
+	Plan *huma.Schema
 
+	plan           reflect.Type
 	in, out, event reflect.Type
 	call           func(context.Context, *Call, any) (any, error)
 	locate         func(context.Context, *Call, any) (auth.Scope, error)
 	follow         func(context.Context, *Call, any, string, func(Event) error) error
 }
 
-// Param is a field of the input that REST takes from the URL.
+// Param is a field of the input that REST takes from the URL or a header.
 type Param struct {
 	Name     string
-	In       string // "path" or "query"
+	In       string // "path", "query" or "header"
 	Required bool
 	Schema   *huma.Schema
 }
@@ -131,8 +140,11 @@ type Call struct {
 	IdempotencyKey string
 	// Replayed is set by Once when it returned an earlier outcome.
 	Replayed bool
+	// Upload is nil unless the operation has Spec.Upload.
+	Upload *Upload
 
-	input any
+	input   any
+	planned bool
 }
 
 // Surface is the frontend that took a call.

@@ -47,8 +47,17 @@ func (r *Registry) add(o *Operation) error {
 	case (o.Stability == Deprecated) != (o.ReplacedBy != ""):
 		return errors.New("must name a replacement exactly when it is deprecated")
 	}
+	if err := o.checkTransfer(); err != nil {
+		return err
+	}
 	o.Arguments = r.models.inline(o.in)
-	o.Result = r.models.ref(o.out)
+	o.Result = &huma.Schema{Type: huma.TypeString, Format: "binary"}
+	if o.Download == "" {
+		o.Result = r.models.ref(o.out)
+	}
+	if o.plan != nil {
+		o.Plan = r.models.ref(o.plan)
+	}
 	if o.event != nil {
 		o.Event = r.models.ref(o.event)
 	}
@@ -63,7 +72,7 @@ func (r *Registry) add(o *Operation) error {
 // split sorts the arguments into path, query and body.
 func (o *Operation) split() error {
 	body := &huma.Schema{Type: huma.TypeObject, Properties: map[string]*huma.Schema{}, AdditionalProperties: false}
-	hasBody := o.Method != http.MethodGet && o.Method != http.MethodDelete
+	hasBody := o.Method != http.MethodGet && o.Method != http.MethodDelete && (o.Upload == "" || o.Upload == Multipart)
 	seen := map[string]bool{"idempotency_key": true}
 	inPath := 0
 	for name, field := range fields(o.in) {
@@ -79,6 +88,8 @@ func (o *Operation) split() error {
 			if in == "path,body" {
 				body.Properties[name] = schema
 			}
+		case in == "header":
+			o.Params = append(o.Params, Param{name, "header", required, schema})
 		case !hasBody || name == "namespace" || in == "query":
 			o.Params = append(o.Params, Param{name, "query", required, schema})
 		default:

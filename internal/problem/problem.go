@@ -92,6 +92,11 @@ func Conflict(code, format string, args ...any) *Problem {
 	return New(http.StatusConflict, code, format, args...)
 }
 
+// Stale is a 412: a condition on an etag does not hold.
+func Stale(format string, args ...any) *Problem {
+	return New(http.StatusPreconditionFailed, "precondition_failed", format, args...)
+}
+
 // As returns the problem in err's chain, or nil.
 func As(err error) *Problem {
 	p, _ := errors.AsType[*Problem](err)
