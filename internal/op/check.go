@@ -192,6 +192,9 @@ func (c *checker) text(s *huma.Schema, text string) error {
 	if !c.loose && strings.ContainsRune(text, 0) {
 		return c.fault("must not hold a NUL")
 	}
+	if s.Extensions[nonblankKeyword] != nil && strings.TrimSpace(text) == "" {
+		return c.fault("must not be blank")
+	}
 	return c.constraints(s, text)
 }
 

@@ -19,6 +19,7 @@ const RefPrefix = "#/components/schemas/"
 const (
 	maxBytesKeyword = "x-max-bytes"
 	batchKeyword    = "x-batch"
+	nonblankKeyword = "x-nonblank"
 )
 
 // models derives schemas from Go types: huma's, and then what Tenure's tags add.
@@ -89,6 +90,13 @@ func refine(object *huma.Schema, t reflect.Type) {
 		}
 		if n, err := strconv.Atoi(field.Tag.Get("maxBytes")); err == nil {
 			text.Extensions = map[string]any{maxBytesKeyword: n}
+		}
+		if field.Tag.Get("is") == "nonblank" {
+			text.MinLength = new(1)
+			if text.Extensions == nil {
+				text.Extensions = map[string]any{}
+			}
+			text.Extensions[nonblankKeyword] = true
 		}
 		text.PrecomputeMessages()
 	}

@@ -11,6 +11,7 @@
 // a field may have:
 //
 //	is:"name"      a name of the form auth.NamePattern
+//	is:"nonblank"  a text that is more than white space
 //	is:"batch"     an array bounded by the batch limit
 //	maxBytes:"N"   a text, or each text of an array, of at most N bytes
 //	in:"query"     a query parameter whatever the method
