@@ -44,9 +44,12 @@ func run(ctx context.Context, args []string) error {
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return readEnvironment(cmd.Flags()) },
 	}
 	root.AddCommand(
+		devCommand(),
 		serveCommand(),
+		workerCommand(),
 		migrateCommand(),
 		keysCommand(),
+		runsCommand(),
 	)
 	root.SetArgs(args)
 	return root.ExecuteContext(ctx)

@@ -40,6 +40,27 @@ func serveCommand() *cobra.Command {
 	return cmd
 }
 
+func workerCommand() *cobra.Command {
+	settings := newRoleSettings()
+	cmd := &cobra.Command{
+		Use: "worker", Short: "Run the workflows, the built-in handlers, the relay and the reconciler", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			log := settings.logger()
+			srv, err := server.Open(cmd.Context(), settings.Settings, log)
+			if err != nil {
+				return err
+			}
+			defer srv.Close()
+			return srv.Work(cmd.Context(), func() { log.Info("working", "task_queue", settings.Temporal.TaskQueue) })
+		},
+	}
+	settingsOn(cmd.Flags(), func(f *pflag.FlagSet) {
+		settings.sharedFlags(f)
+		settings.workerFlags(f)
+	})
+	return cmd
+}
+
 func listen(address, flag string) (net.Listener, error) {
 	listener, err := net.Listen("tcp", address)
 	if errors.Is(err, syscall.EADDRINUSE) {

@@ -55,6 +55,13 @@ func newRoleSettings() *roleSettings { return &roleSettings{Settings: server.Def
 // sharedFlags are those that a frontend and a worker of one installation should agree on.
 func (s *roleSettings) sharedFlags(f *pflag.FlagSet) {
 	databaseFlag(f, &s.DatabaseURL)
+	t := &s.Temporal
+	f.StringVar(&t.Address, "temporal-address", t.Address, "Temporal's `HOST:PORT`")
+	f.StringVar(&t.Namespace, "temporal-namespace", t.Namespace, "the Temporal `namespace` of all runs")
+	f.StringVar(&t.TaskQueue, "task-queue", t.TaskQueue, "Tenure's own task `queue`, and the prefix of its handlers' queues")
+	f.Var(&bounded{&t.RolloverEvents, 10}, "rollover-events", "length of history at which a run's workflow continues as new")
+	f.BoolVar(&s.Examples, "examples", s.Examples, "offer the handlers echo, countdown and approval")
+	f.DurationVar(&s.DrainTimeout, "drain-timeout", s.DrainTimeout, "how long requests and steps in flight get to finish at shutdown")
 	f.TextVar(&s.logLevel, "log-level", s.logLevel, "least `level` to log: debug, info, warn or error")
 	f.BoolVar(&s.logJSON, "log-json", false, "log JSON lines instead of text")
 	limitFlags(f, &s.Limits)
@@ -62,6 +69,13 @@ func (s *roleSettings) sharedFlags(f *pflag.FlagSet) {
 
 func (s *roleSettings) frontendFlags(f *pflag.FlagSet) {
 	f.BoolVar(&s.Preview, "preview", s.Preview, "serve operations that are marked as preview")
+	f.StringVar(&s.Temporal.UIURL, "temporal-ui-url", "", "the Temporal UI's `URL`, for a run's temporal_url")
+	f.BoolVar(&s.ReplaceHandlers, "replace-handlers", s.ReplaceHandlers, "let a handler's schemas change without a new version")
+	f.StringSliceVar(&s.TaskQueues, "allow-task-queue", s.TaskQueues, "`TENANT:QUEUE` on which that tenant's own workflows may be handlers; QUEUE may be *")
+}
+
+func (s *roleSettings) workerFlags(f *pflag.FlagSet) {
+	f.Var(&bounded{&s.Concurrency, 1}, "concurrency", "built-in handlers and jobs that run at once")
 }
 
 func (s *roleSettings) logger() *slog.Logger {
@@ -75,21 +89,25 @@ func (s *roleSettings) logger() *slog.Logger {
 func limitFlags(f *pflag.FlagSet, l *limits.Limits) {
 	for field, value := range reflect.ValueOf(l).Elem().Fields() {
 		doc := field.Tag.Get("doc")
-		f.Var((*positive)(value.Addr().Interface().(*int)), "max-"+strings.ReplaceAll(field.Tag.Get("json"), "_", "-"),
+		f.Var(&bounded{value.Addr().Interface().(*int), 1}, "max-"+strings.ReplaceAll(field.Tag.Get("json"), "_", "-"),
 			"limit on the "+strings.ToLower(doc[:1])+strings.TrimSuffix(doc[1:], "."))
 	}
 }
 
-type positive int
+// bounded is a flag for a whole number with a least value.
+type bounded struct {
+	value *int
+	least int
+}
 
-func (p *positive) Type() string   { return "int" }
-func (p *positive) String() string { return strconv.Itoa(int(*p)) }
+func (b *bounded) Type() string   { return "int" }
+func (b *bounded) String() string { return strconv.Itoa(*b.value) }
 
-func (p *positive) Set(text string) error {
+func (b *bounded) Set(text string) error {
 	n, err := strconv.Atoi(text)
-	if err != nil || n < 1 {
-		return fmt.Errorf("%q is not a whole number above 0", text)
+	if err != nil || n < b.least {
+		return fmt.Errorf("%q is not a whole number of at least %d", text, b.least)
 	}
-	*p = positive(n)
+	*b.value = n
 	return nil
 }

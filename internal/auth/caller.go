@@ -33,6 +33,9 @@ func (c *Caller) Actor() Actor { return Actor{c.Subject, c.CredentialID} }
 type Scope struct {
 	Namespace string
 	Handler   string
+	// Job is set for a run of one of Tenure's own jobs. It is the capability that
+	// started the run, which stands in for all the run capabilities.
+	Job Capability
 }
 
 func (s Scope) String() string {
@@ -47,9 +50,7 @@ func (s Scope) String() string {
 
 // Can reports whether c has the capability on all of the scope.
 func (c *Caller) Can(capability Capability, s Scope) bool {
-	if capability == PolicyAdmin || capability == KeysAdmin {
-		s = Scope{}
-	}
+	capability, s = needed(capability, s)
 	if capability == ProcedureEvaluate && s.Namespace == "" {
 		return false
 	}
@@ -61,10 +62,37 @@ func (c *Caller) Require(capability Capability, s Scope) error {
 	if c.Can(capability, s) {
 		return nil
 	}
-	if capability == PolicyAdmin || capability == KeysAdmin {
-		s = Scope{}
-	}
+	capability, s = needed(capability, s)
 	return problem.Forbidden("subject %q lacks %s on %s", c.Subject, capability, s)
+}
+
+func needed(capability Capability, s Scope) (Capability, Scope) {
+	switch {
+	case s.Job != "":
+		return s.Job, Scope{Namespace: s.Namespace}
+	case capability == PolicyAdmin || capability == KeysAdmin:
+		return capability, Scope{}
+	}
+	return capability, s
+}
+
+// Handlers lists the handlers of a namespace on which c has one of the
+// capabilities. It holds Any if that is all of them.
+func (c *Caller) Handlers(namespace string, capabilities ...Capability) []string {
+	var handlers []string
+	for _, capability := range capabilities {
+		for _, s := range c.Scopes(capability) {
+			if s.Namespace == "" || s.Namespace == namespace {
+				handlers = append(handlers, cmp.Or(s.Handler, Any))
+			}
+		}
+	}
+	return handlers
+}
+
+// Jobs lists the capabilities by which c may start and see Tenure's jobs in a namespace.
+func (c *Caller) Jobs(namespace string) []Capability {
+	return slices.DeleteFunc(JobCapabilities(), func(job Capability) bool { return !c.Can(job, Scope{Namespace: namespace}) })
 }
 
 // Holds reports whether one of c's grants gives all that g does.

@@ -65,6 +65,11 @@ func Capabilities() []Capability {
 	}
 }
 
+// JobCapabilities lists those that can start one of Tenure's own jobs.
+func JobCapabilities() []Capability {
+	return []Capability{ProcedureEvaluate, RecordsRead, RecordsWrite, ProviderRun}
+}
+
 // NamePattern is the form of a tenant, namespace, handler, collection or bucket.
 const NamePattern = `^[a-z][a-z0-9_-]{0,47}$`
 

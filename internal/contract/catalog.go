@@ -23,11 +23,14 @@ func catalog(operations []*op.Operation) object {
 			schemas["dry_run_response"] = modelRef(o.Plan)
 		}
 		mcp := object{"exposure": cmp.Or(o.MCP, "none")}
-		if o.MCP == op.Tool || o.MCP == op.OptInTool {
+		if o.IsTool() {
 			mcp = object{
 				"exposure": "tool", "tool": o.ToolName(), "default": o.MCP == op.Tool,
 				"header_safe": append([]string{}, o.HeaderSafe()...),
 			}
+		}
+		if o.MCP == op.Task {
+			mcp["exposure"] = op.Task
 		}
 		entries[i] = object{
 			"id": o.ID, "group": o.Group, "summary": o.Summary, "stability": o.Stability,

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/url"
 	"runtime/debug"
-	"slices"
 
 	"github.com/tenure/tenure/internal/auth"
 	"github.com/tenure/tenure/internal/postgres"
@@ -75,7 +74,7 @@ func (r *Registry) admit(ctx context.Context, o *Operation, req Request, c *Call
 	if c.Caller == nil && o.Needs != auth.Nothing {
 		return problem.Unauthenticated("send a credential as Authorization: Bearer <key>")
 	}
-	if key := req.IdempotencyKey; key != nil {
+	if key := req.IdempotencyKey; key != nil && o.Effect == Keyed {
 		if len(*key) == 0 || len(*key) > maxKeyBytes {
 			return problem.Invalid("Idempotency-Key", "is %d bytes, and must be 1 to %d", len(*key), maxKeyBytes)
 		}
@@ -96,35 +95,6 @@ func (r *Registry) admit(ctx context.Context, o *Operation, req Request, c *Call
 		}
 	}
 	return o.authorize(c)
-}
-
-func (o *Operation) authorize(c *Call) error {
-	if o.Needs == auth.Nothing || o.Needs == auth.Credential {
-		return nil
-	}
-	capabilities := o.Capabilities()
-	if slices.ContainsFunc(capabilities, func(capability auth.Capability) bool { return c.Can(capability, c.Scope) }) {
-		return nil
-	}
-	if o.Narrows && c.Handler == "" {
-		for _, capability := range capabilities {
-			for _, s := range c.Scopes(capability) {
-				if s.Namespace == "" || s.Namespace == c.Namespace {
-					c.Handlers = append(c.Handlers, s.Handler)
-				}
-			}
-		}
-		if c.Handlers != nil {
-			return nil
-		}
-	}
-	return c.Require(o.Needs, c.Scope)
-}
-
-// Offers reports whether some call of o could be authorized for the caller.
-func (o *Operation) Offers(caller *auth.Caller) bool {
-	return o.Needs == auth.Nothing || o.Needs == auth.Credential ||
-		slices.ContainsFunc(o.Capabilities(), func(capability auth.Capability) bool { return len(caller.Scopes(capability)) > 0 })
 }
 
 // Explain turns any error into what the caller may see, and logs what they may not.

@@ -44,8 +44,10 @@ type Spec struct {
 	Needs auth.Capability
 	Or    []auth.Capability // each of these does as well as Needs
 	// Narrows admits a caller whose grants name single handlers. The method must
-	// then leave out whatever is not in Call.Handlers.
+	// then leave out whatever is not in Caller.Handlers.
 	Narrows bool
+	// Jobs marks an operation on runs that also serves whoever may start one of Tenure's jobs, on those runs.
+	Jobs bool
 
 	Effect    Effect
 	Status    int // of a success, 200 by default
@@ -84,6 +86,7 @@ type Exposure string
 const (
 	Tool      Exposure = "tool"        // on by default
 	OptInTool Exposure = "opt_in_tool" // needs --mcp-allow
+	Task      Exposure = "task"        // starts a job and returns its run; needs --mcp-allow
 	Resource  Exposure = "resource"
 )
 
@@ -133,8 +136,6 @@ type Param struct {
 type Call struct {
 	*auth.Caller // nil only if the operation needs auth.Nothing
 	auth.Scope
-	// Handlers lists the only handlers that the caller may see, or is nil for all. See Spec.Narrows.
-	Handlers []string
 
 	Operation      string
 	Surface        Surface
@@ -244,6 +245,9 @@ type OnHandler interface{ HandlerName() string }
 
 // ToolName is the operation's name on MCP.
 func (o *Operation) ToolName() string { return "tenure_" + o.ID + "_v1" }
+
+// IsTool reports whether the operation can be an MCP tool.
+func (o *Operation) IsTool() bool { return o.MCP != "" && o.MCP != Resource }
 
 // Capabilities lists the capabilities of which a caller needs one.
 func (o *Operation) Capabilities() []auth.Capability {

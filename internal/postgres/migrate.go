@@ -29,6 +29,17 @@ func Migrate(ctx context.Context, pool *pgxpool.Pool) (applied []string, err err
 	return applied, err
 }
 
+// MigrateURL is Migrate for a database to which there is no pool yet.
+func MigrateURL(ctx context.Context, url string) error {
+	pool, err := Open(ctx, url)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	_, err = Migrate(ctx, pool)
+	return err
+}
+
 // RequireMigrated fails unless the database has every migration of this binary.
 // It may have later ones, as it does during a rolling upgrade.
 func RequireMigrated(ctx context.Context, pool *pgxpool.Pool) error {

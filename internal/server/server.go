@@ -7,14 +7,21 @@ import (
 	"io"
 	"log/slog"
 	"slices"
+	"sync"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/tenure/tenure/internal/contract"
+	"github.com/tenure/tenure/internal/engine"
+	"github.com/tenure/tenure/internal/handlers"
 	"github.com/tenure/tenure/internal/keys"
+	"github.com/tenure/tenure/internal/leasing"
 	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/postgres"
+	"github.com/tenure/tenure/internal/runs"
+	"github.com/tenure/tenure/internal/schema"
 	"github.com/tenure/tenure/internal/system"
+	tenure "github.com/tenure/tenure/sdk/go"
 )
 
 // Server is the services of one process.
@@ -25,6 +32,14 @@ type Server struct {
 	log      *slog.Logger
 	db       *pgxpool.Pool
 	registry *op.Registry
+	engine   *engine.Engine
+	handlers *handlers.Service
+	runs     *runs.Service
+	leasing  *leasing.Service
+	// jobs are the handlers named tenure.<job>, which the worker runs.
+	jobs []tenure.Handler
+	// drain tells whatever waits or takes steps that the process is to stop.
+	drain func()
 }
 
 // Open connects to Postgres, which must be migrated.
@@ -49,17 +64,40 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 	if s.db, err = postgres.Open(ctx, settings.DatabaseURL); err != nil {
 		return nil, err
 	}
+	if s.engine, err = engine.Open(settings.Temporal, log); err != nil {
+		s.db.Close()
+		return nil, err
+	}
+	draining := make(chan struct{})
+	s.drain = sync.OnceFunc(func() { close(draining) })
+	schemas := schema.NewChecker(settings.Limits.SchemaBytes)
 	s.Keys = keys.New(s.db)
+	s.handlers = handlers.New(handlers.Config{
+		BuiltIn: registrations(s.examples()), Replace: settings.ReplaceHandlers, TaskQueues: settings.TaskQueues,
+	}, s.db, s.engine, schemas)
+	s.runs = runs.New(runs.Deps{
+		DB: s.db, Engine: s.engine, Handlers: s.handlers, Schemas: schemas, Limits: settings.Limits, Log: log, Draining: draining,
+	})
+	s.leasing = leasing.New(s.runs)
 	about := &system.Service{Registry: s.registry, Postgres: s.db.Ping, Preview: settings.Preview}
+	about.Others = map[string]system.Check{"temporal": s.engine.Ping}
 
 	return s, s.registry.Add(slices.Concat(
 		about.Operations(),
 		s.Keys.Operations(),
+		s.handlers.Operations(),
+		s.runs.Operations(),
+		s.leasing.Operations(),
 	)...)
 }
 
 // Close releases the connections.
-func (s *Server) Close() { s.db.Close() }
+func (s *Server) Close() {
+	s.leasing.Close()
+	s.runs.Close()
+	s.engine.Close()
+	s.db.Close()
+}
 
 // ContractFiles returns what belongs in contracts/, by file name.
 func ContractFiles() (map[string][]byte, error) {

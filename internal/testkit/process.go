@@ -55,6 +55,7 @@ func Command(env []string, program string, args ...string) *exec.Cmd {
 func (s *Stack) Env() []string {
 	return []string{
 		"TENURE_URL=" + s.URL, "TENURE_API_KEY=" + s.Key, "TENURE_DATABASE_URL=" + s.Settings.DatabaseURL,
+		"TENURE_TEMPORAL_ADDRESS=" + s.Settings.Temporal.Address, "TENURE_TASK_QUEUE=" + s.Settings.Temporal.TaskQueue, "TENURE_EXAMPLES=true",
 	}
 }
 
@@ -178,4 +179,12 @@ func (s *Stack) ServeProcess(address string, flags ...string) (*Process, Client)
 	p := Spawn(s.T, Command(s.Env(), Binary(s.T), append([]string{"serve", "--listen", address}, flags...)...))
 	p.Await("listening")
 	return p, s.At("http://" + address)
+}
+
+// WorkerProcess starts "tenure worker" and returns once it is polling.
+func (s *Stack) WorkerProcess(flags ...string) *Process {
+	s.T.Helper()
+	p := Spawn(s.T, Command(s.Env(), Binary(s.T), append([]string{"worker"}, flags...)...))
+	p.Await("working")
+	return p
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/tenure/tenure/internal/devstack"
+	"github.com/tenure/tenure/internal/engine"
 	"github.com/tenure/tenure/internal/postgres"
 	"github.com/tenure/tenure/internal/token"
 )
@@ -69,18 +70,8 @@ var sharedPostgres = sync.OnceValues(func() (*devstack.Postgres, error) {
 		return nil, err
 	}
 	atExit(p.Stop)
-	return p, migrate(p.URL("template1"))
+	return p, postgres.MigrateURL(context.Background(), p.URL("template1"))
 })
-
-func migrate(url string) error {
-	pool, err := postgres.Open(context.Background(), url)
-	if err != nil {
-		return err
-	}
-	defer pool.Close()
-	_, err = postgres.Migrate(context.Background(), pool)
-	return err
-}
 
 // Database returns the URL of a fresh, migrated database.
 func Database(t testing.TB) string {
@@ -102,8 +93,25 @@ func OwnPostgres(t testing.TB) *devstack.Postgres {
 	p, err := devstack.StartPostgres(t.Context(), options(t.TempDir()))
 	Check(t, err)
 	t.Cleanup(p.Stop)
-	Check(t, migrate(p.URL("postgres")))
+	Check(t, postgres.MigrateURL(t.Context(), p.URL("postgres")))
 	return p
+}
+
+var sharedTemporal = sync.OnceValues(func() (*devstack.Temporal, error) {
+	t, err := devstack.StartTemporal(context.Background(), sharedOptions(), engine.SearchAttributes()...)
+	if err == nil {
+		atExit(t.Kill)
+	}
+	return t, err
+})
+
+// OwnTemporal starts a Temporal that the test may stop or kill.
+func OwnTemporal(t testing.TB) *devstack.Temporal {
+	t.Helper()
+	temporal, err := devstack.StartTemporal(t.Context(), options(t.TempDir()), engine.SearchAttributes()...)
+	Check(t, err)
+	t.Cleanup(temporal.Kill)
+	return temporal
 }
 
 // Root returns the path of a file, given from the repository's root.

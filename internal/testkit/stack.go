@@ -13,6 +13,7 @@ import (
 	"github.com/tenure/tenure/internal/keys"
 	"github.com/tenure/tenure/internal/postgres"
 	"github.com/tenure/tenure/internal/server"
+	"github.com/tenure/tenure/internal/token"
 )
 
 // Stack is one installation of Tenure. Its Client calls its first frontend as
@@ -24,10 +25,12 @@ type Stack struct {
 	DB *pgxpool.Pool
 }
 
-// New returns an installation with one frontend, in this process, and no worker.
+// New returns an installation with one frontend, in this process, and neither Temporal nor a worker.
 func New(t testing.TB, configure ...func(*server.Settings)) *Stack {
 	t.Helper()
 	s := &Stack{Client: Client{T: t}, Settings: server.DefaultSettings()}
+	s.Settings.Temporal.Address, s.Settings.Temporal.TaskQueue = noTemporal, token.New("test")
+	s.Settings.Examples = true
 	for _, change := range configure {
 		change(&s.Settings)
 	}
@@ -41,6 +44,31 @@ func New(t testing.TB, configure ...func(*server.Settings)) *Stack {
 	s.Key = s.NewKey("acme", "admin", "*", "procedure_evaluate:default")
 	s.URL = s.Frontend().URL
 	return s
+}
+
+// noTemporal is a socket that cannot exist, so that a stack without Temporal reaches nobody's.
+const noTemporal = "unix:///dev/null/temporal"
+
+// WithTemporal gives a stack the test binary's Temporal.
+func WithTemporal(t testing.TB) func(*server.Settings) {
+	t.Helper()
+	temporal, err := sharedTemporal()
+	Check(t, err)
+	return func(s *server.Settings) { s.Temporal.Address, s.Temporal.UIURL = temporal.Address(), temporal.UIURL() }
+}
+
+// NewWorking is New with Temporal and a worker, so that runs make progress.
+func NewWorking(t testing.TB, configure ...func(*server.Settings)) *Stack {
+	t.Helper()
+	s := New(t, append([]func(*server.Settings){WithTemporal(t)}, configure...)...)
+	s.Worker()
+	return s
+}
+
+// Worker starts what "tenure worker" runs, in this process.
+func (s *Stack) Worker() (stop func()) {
+	s.T.Helper()
+	return s.role(func(ctx context.Context, srv *server.Server) error { return srv.Work(ctx, func() {}) })
 }
 
 // NewKey returns the secret of a new key. A grant is CAPABILITY[:NAMESPACE[:HANDLER]].

@@ -1,0 +1,226 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/devstack"
+	"github.com/tenure/tenure/internal/engine"
+	"github.com/tenure/tenure/internal/keys"
+	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/postgres"
+	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/rest"
+	"github.com/tenure/tenure/internal/server"
+)
+
+// dev is a whole installation in one process and one folder.
+type dev struct {
+	*roleSettings
+	dir  string
+	port int
+
+	log      *slog.Logger
+	url, key string
+	mu       sync.Mutex
+	programs []*devstack.Process
+}
+
+func devCommand() *cobra.Command {
+	d := &dev{roleSettings: newRoleSettings(), port: 7400}
+	d.Examples, d.ReplaceHandlers, d.TaskQueues = true, true, []string{"dev:*"}
+	d.Temporal.Address, d.logLevel = "", slog.LevelWarn
+	cmd := &cobra.Command{
+		Use: "dev", Short: "Run everything on this machine, with no set-up", Args: cobra.NoArgs,
+		Long: "Run Postgres, Temporal and its UI, a frontend and a worker on loopback, with their state in one folder.\n" +
+			"--database-url or --temporal-address replaces the matching program.",
+		RunE: func(cmd *cobra.Command, _ []string) error { return d.run(cmd.Context()) },
+	}
+	settingsOn(cmd.Flags(), func(f *pflag.FlagSet) {
+		f.StringVar(&d.dir, "dir", filepath.Dir(rest.EnvFile), "the `folder` that keeps all state")
+		f.Var(&bounded{&d.port, 1}, "port", "the frontend's port")
+		d.sharedFlags(f)
+		d.frontendFlags(f)
+		d.workerFlags(f)
+	})
+	return cmd
+}
+
+func (d *dev) run(ctx context.Context) error {
+	d.log = d.logger()
+	// The port comes first, so that a taken one is told before anything is installed.
+	listener, err := listen(fmt.Sprint("127.0.0.1:", d.port), "--port")
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	d.url = "http://" + listener.Addr().String()
+	lock, err := d.claimFolder()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+
+	defer d.stopPrograms()
+	if err := d.startPrograms(ctx); err != nil {
+		return err
+	}
+	srv, err := server.Open(ctx, d.Settings, d.log)
+	if err != nil {
+		return err
+	}
+	defer srv.Close()
+	if err := d.findKey(ctx, srv.Keys); err != nil {
+		return err
+	}
+	return d.serve(ctx, srv, listener)
+}
+
+func (d *dev) claimFolder() (*os.File, error) {
+	if err := os.MkdirAll(d.dir, 0o700); err != nil {
+		return nil, err
+	}
+	lock, err := devstack.Lock(filepath.Join(d.dir, "lock"))
+	if errors.Is(err, devstack.ErrLocked) {
+		return nil, fmt.Errorf(`another "tenure dev" is using %s: stop it, or choose another --dir`, d.dir)
+	}
+	return lock, err
+}
+
+func (d *dev) startPrograms(ctx context.Context) error {
+	dir, err := filepath.Abs(d.dir)
+	if err != nil {
+		return err
+	}
+	options := devstack.Options{Dir: dir, Notices: os.Stderr}
+	// A shell that has loaded this folder's env names the very programs that are about to start.
+	saved := rest.ReadEnv(d.envFile())
+	own := func(program, variable, value string) bool {
+		_, err := os.Stat(filepath.Join(dir, program+".json"))
+		return value == "" || (value == saved[variable] && err == nil)
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		if own("postgres", "TENURE_DATABASE_URL", d.DatabaseURL) {
+			p, err := devstack.StartPostgres(ctx, options)
+			if err != nil {
+				return err
+			}
+			d.started(&p.Process)
+			d.DatabaseURL = p.URL("postgres")
+		}
+		return postgres.MigrateURL(ctx, d.DatabaseURL)
+	})
+	if own("temporal", "TENURE_TEMPORAL_ADDRESS", d.Temporal.Address) {
+		group.Go(func() error {
+			t, err := devstack.StartTemporal(ctx, options, engine.SearchAttributes()...)
+			if err == nil {
+				d.started(&t.Process)
+				d.Temporal.Address, d.Temporal.UIURL = t.Address(), t.UIURL()
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+func (d *dev) started(p *devstack.Process) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.programs = append(d.programs, p)
+}
+
+func (d *dev) stopPrograms() {
+	var stopping sync.WaitGroup
+	for _, p := range d.programs {
+		stopping.Go(p.Stop)
+	}
+	stopping.Wait()
+}
+
+func (d *dev) envFile() string { return filepath.Join(d.dir, "env") }
+
+// findKey keeps the key of the last start for as long as it works.
+func (d *dev) findKey(ctx context.Context, service *keys.Service) error {
+	d.key = rest.ReadEnv(d.envFile())["TENURE_API_KEY"]
+	if _, err := service.Authenticate(ctx, d.key); !problem.Is(err, "unauthenticated") {
+		return err
+	}
+	issued, err := service.Issue(ctx, "dev", keys.Request{Subject: "dev", Grants: []auth.Grant{
+		{Capability: auth.Any}, {Capability: auth.ProcedureEvaluate, Namespace: op.DefaultNamespace},
+	}})
+	d.key = issued.Secret
+	return err
+}
+
+func (d *dev) serve(ctx context.Context, srv *server.Server, listener net.Listener) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, p := range d.programs {
+		group.Go(func() error {
+			p.Supervise(ctx, d.log)
+			return nil
+		})
+	}
+	ready := make(chan struct{})
+	group.Go(func() error { return srv.Serve(ctx, listener) })
+	group.Go(func() error { return srv.Work(ctx, func() { close(ready) }) })
+	group.Go(func() error {
+		select {
+		case <-ready:
+			return d.announce()
+		case <-ctx.Done():
+			return nil
+		}
+	})
+	return group.Wait()
+}
+
+func (d *dev) announce() error {
+	var env strings.Builder
+	for _, variable := range [][2]string{
+		{"TENURE_URL", d.url},
+		{"TENURE_API_KEY", d.key},
+		{"TENURE_DATABASE_URL", d.DatabaseURL},
+		{"TENURE_TEMPORAL_ADDRESS", d.Temporal.Address},
+		{"TENURE_TEMPORAL_UI_URL", d.Temporal.UIURL},
+	} {
+		fmt.Fprintf(&env, "export %s=%s\n", variable[0], shellWord(variable[1]))
+	}
+	if err := devstack.WriteFile(d.envFile(), []byte(env.String())); err != nil {
+		return err
+	}
+	fmt.Printf(`Tenure is ready. Ctrl-C stops it, and its state stays in %[1]s.
+
+  API          %[2]s  (reference at %[2]s/docs)
+  MCP          %[2]s/mcp  (%[2]s/mcp/legacy for older hosts)
+  Temporal UI  %[3]s
+  Settings     source %[4]s
+
+Start a run:
+
+  curl %[2]s/v1/runs -H 'Authorization: Bearer %[5]s' -d '{"handler": "countdown", "input": {"steps": 5, "step_ms": 500}}'
+
+`, d.dir, d.url, cmp.Or(d.Temporal.UIURL, "(set --temporal-ui-url)"), shellWord(d.envFile()), d.key)
+	return nil
+}
+
+// shellWord quotes a value only if a shell needs it to, so that simpler readers of the file get most values right.
+func shellWord(value string) string {
+	if !strings.ContainsAny(value, " \t\n\"'`$&|;<>()\\#~!") {
+		return value
+	}
+	return "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
+}

@@ -1,0 +1,244 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/runs"
+	"github.com/tenure/tenure/internal/token"
+)
+
+func runsCommand() *cobra.Command {
+	c := &client{}
+	return clientGroup(c, "runs", "Start, follow and steer runs",
+		startRunCommand(c), getRunCommand(c), listRunsCommand(c), watchRunCommand(c), eventCommand(c), answerCommand(c), cancelRunCommand(c))
+}
+
+const jsonArgument = "is JSON text, @FILE, or - for standard input."
+
+func startRunCommand(c *client) *cobra.Command {
+	var (
+		version        int
+		delay, timeout time.Duration
+		tags           []string
+		key            string
+		wait           bool
+	)
+	cmd := &cobra.Command{
+		Use: "start HANDLER [INPUT]", Short: "Start a run", Long: "Start a run. INPUT " + jsonArgument, Args: cobra.RangeArgs(1, 2),
+		Example: `  tenure runs start countdown '{"steps": 5, "step_ms": 500}' --wait`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			body := map[string]any{"handler": args[0], "tags": tags}
+			if err := readJSON(body, "input", args[1:]); err != nil {
+				return err
+			}
+			if version != 0 {
+				body["handler_version"] = version
+			}
+			if delay != 0 {
+				body["start_at"] = time.Now().Add(delay)
+			}
+			if timeout != 0 {
+				body["timeout_seconds"] = timeout.Seconds()
+			}
+			var run runs.Run
+			if err := c.callWith(cmd.Context(), "POST /v1/runs"+c.inNamespace(), idempotent(key), body, &run); err != nil {
+				return err
+			}
+			if wait {
+				return c.watchRun(cmd.Context(), run.ID)
+			}
+			return c.showRun(run)
+		},
+	}
+	f := cmd.Flags()
+	f.IntVar(&version, "handler-version", 0, "the handler's version (default the highest)")
+	f.DurationVar(&delay, "delay", 0, "how long the run stays queued")
+	f.DurationVar(&timeout, "timeout", 0, "how long the run may take, waits included (default for ever)")
+	f.StringArrayVar(&tags, "tag", nil, "a `tag` to find the run by; repeat for more")
+	f.StringVar(&key, "idempotency-key", "", "a `key` that makes repeating this command safe")
+	f.BoolVar(&wait, "wait", false, "follow the run to its end, as watch does")
+	return cmd
+}
+
+// idempotent makes a key if the user gave none, so that the command's own retries do the work once.
+func idempotent(key string) http.Header {
+	return http.Header{"Idempotency-Key": {cmp.Or(key, token.New("cli"))}}
+}
+
+// readJSON sets a field of a body from the argument, if there is one.
+func readJSON(body map[string]any, field string, args []string) (err error) {
+	if len(args) == 0 {
+		return nil
+	}
+	text := []byte(args[0])
+	if path, isFile := strings.CutPrefix(args[0], "@"); isFile {
+		text, err = os.ReadFile(path)
+	} else if args[0] == "-" {
+		text, err = io.ReadAll(os.Stdin)
+	}
+	if err == nil {
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	}
+	if err != nil {
+		return err
+	}
+	if err := (*jsontext.Value)(&text).Format(jsontext.PreserveRawStrings(true)); err != nil {
+		return fmt.Errorf("the %s is not JSON: %w", field, err)
+	}
+	body[field] = json.RawMessage(text)
+	return nil
+}
+
+func runPath(id string) string { return "/v1/runs/" + url.PathEscape(id) }
+
+func getRunCommand(c *client) *cobra.Command {
+	return &cobra.Command{
+		Use: "get RUN_ID", Short: "Show a run", Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var run runs.Run
+			if err := c.call(cmd.Context(), "GET "+runPath(args[0]), nil, &run); err != nil {
+				return err
+			}
+			return c.showRun(run)
+		},
+	}
+}
+
+func (c *client) showRun(r runs.Run) error {
+	rows := [][]string{
+		{"id", r.ID}, {"handler", fmt.Sprintf("%s v%d", r.Handler, r.HandlerVersion)}, {"status", r.Status},
+		{"created", r.CreatedAt.Format(time.RFC3339)}, {"input", abridged(r.Input)},
+	}
+	if r.Progress != nil && r.EndedAt == nil {
+		rows = append(rows, []string{"progress", describeProgress(*r.Progress)})
+	}
+	for _, w := range r.Waiting {
+		rows = append(rows, []string{"waiting", describeWait(w)})
+	}
+	if r.Status == runs.Succeeded {
+		rows = append(rows, []string{"result", abridged(r.Result)})
+	}
+	if r.Error != nil {
+		rows = append(rows, []string{"error", r.Error.Code + ": " + r.Error.Message})
+	}
+	if r.TemporalURL != nil {
+		rows = append(rows, []string{"temporal", *r.TemporalURL})
+	}
+	return c.show(r, rows...)
+}
+
+func abridged(value json.RawMessage) string {
+	if len(value) > 2000 {
+		return fmt.Sprintf("%.200s… (%d bytes: --json shows all)", value, len(value))
+	}
+	return string(value)
+}
+
+func listRunsCommand(c *client) *cobra.Command {
+	var limit int
+	filters := map[string]*string{}
+	cmd := &cobra.Command{
+		Use: "list", Short: "List runs, newest first", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			query := url.Values{"limit": {strconv.Itoa(limit)}}
+			for name, value := range filters {
+				if *value != "" {
+					query.Set(name, *value)
+				}
+			}
+			var page op.Page[runs.RunSummary]
+			if err := c.call(cmd.Context(), "GET /v1/runs"+c.inNamespace()+"&"+query.Encode(), nil, &page); err != nil {
+				return err
+			}
+			rows := [][]string{{"ID", "HANDLER", "STATUS", "CREATED", "TAGS"}}
+			for _, r := range page.Items {
+				rows = append(rows, []string{r.ID, r.Handler, r.Status, r.CreatedAt.Format(time.RFC3339), strings.Join(r.Tags, ",")})
+			}
+			if page.NextCursor != nil && !c.json {
+				defer cmd.PrintErrln("There are more: add --cursor", *page.NextCursor)
+			}
+			return c.show(page, rows...)
+		},
+	}
+	cmd.Flags().IntVar(&limit, "limit", 50, "the most runs to list")
+	for name, help := range map[string]string{
+		"status": "only runs with this status", "handler": "only runs of this handler", "tag": "only runs with this tag",
+		"parent_id": "only the children of this run", "created_after": "only runs after this RFC 3339 time",
+		"created_before": "only runs before this RFC 3339 time", "cursor": "go on from an earlier list",
+	} {
+		filters[name] = cmd.Flags().String(strings.ReplaceAll(name, "_", "-"), "", help)
+	}
+	return cmd
+}
+
+func eventCommand(c *client) *cobra.Command {
+	var key string
+	cmd := &cobra.Command{
+		Use: "event RUN_ID NAME [PAYLOAD]", Short: "Send a run an event", Long: "Send a run an event. PAYLOAD " + jsonArgument, Args: cobra.RangeArgs(2, 3),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			body := map[string]any{"name": args[1]}
+			if err := readJSON(body, "payload", args[2:]); err != nil {
+				return err
+			}
+			var receipt runs.EventReceipt
+			if err := c.callWith(cmd.Context(), "POST "+runPath(args[0])+"/events", idempotent(key), body, &receipt); err != nil {
+				return err
+			}
+			return c.show(receipt, []string{fmt.Sprintf("event %q is accepted", receipt.Name)})
+		},
+	}
+	cmd.Flags().StringVar(&key, "idempotency-key", "", "a `key` that makes repeating this command safe")
+	return cmd
+}
+
+func answerCommand(c *client) *cobra.Command {
+	var decline bool
+	cmd := &cobra.Command{
+		Use: "answer RUN_ID QUESTION_ID [PAYLOAD]", Short: "Answer a run's question", Args: cobra.RangeArgs(2, 3),
+		Long: "Answer a run's question. PAYLOAD " + jsonArgument, Example: `  tenure runs answer run_… approve '{"approved": true}'`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			body := map[string]any{"question_id": args[1], "action": "accept"}
+			if decline {
+				body["action"] = "decline"
+			}
+			if err := readJSON(body, "payload", args[2:]); err != nil {
+				return err
+			}
+			var receipt runs.AnswerReceipt
+			if err := c.call(cmd.Context(), "POST "+runPath(args[0])+"/answers", body, &receipt); err != nil {
+				return err
+			}
+			return c.show(receipt, []string{fmt.Sprintf("question %q is answered", receipt.QuestionID)})
+		},
+	}
+	cmd.Flags().BoolVar(&decline, "decline", false, "decline to answer")
+	return cmd
+}
+
+func cancelRunCommand(c *client) *cobra.Command {
+	return &cobra.Command{
+		Use: "cancel RUN_ID", Short: "Ask a run to stop", Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var run runs.Run
+			if err := c.call(cmd.Context(), "POST "+runPath(args[0])+"/cancel", nil, &run); err != nil {
+				return err
+			}
+			return c.showRun(run)
+		},
+	}
+}

@@ -1,0 +1,137 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/spf13/cobra"
+
+	"github.com/tenure/tenure/internal/lease"
+	"github.com/tenure/tenure/internal/rest"
+	"github.com/tenure/tenure/internal/runs"
+)
+
+func watchRunCommand(c *client) *cobra.Command {
+	return &cobra.Command{
+		Use: "watch RUN_ID", Short: "Follow a run to its end", Args: cobra.ExactArgs(1),
+		Long: "Follow a run's history on standard error, and show the run when it ends. The exit code is 1 unless it succeeded.",
+		RunE: func(cmd *cobra.Command, args []string) error { return c.watchRun(cmd.Context(), args[0]) },
+	}
+}
+
+func (c *client) watchRun(ctx context.Context, id string) error {
+	var run runs.Run
+	err := c.followRun(ctx, id, func(e runs.HistoryEntry) {
+		fmt.Fprintln(os.Stderr, e.At.Local().Format(time.TimeOnly), printable(describeEntry(e)))
+		if e.Type != "suspended" || c.call(ctx, "GET "+runPath(id), nil, &run) != nil {
+			return
+		}
+		for _, w := range run.Questions() {
+			if slices.Contains(e.Keys, w.Key) {
+				fmt.Fprintf(os.Stderr, "         %s\n         tenure runs answer %s %s '{…}'\n", printable(describeWait(w)), id, printable(shellWord(w.Key)))
+			}
+		}
+	})
+	if err == nil {
+		run = runs.Run{}
+		err = c.call(ctx, "GET "+runPath(id), nil, &run)
+	}
+	if err == nil {
+		err = c.showRun(run)
+	}
+	if err == nil && run.Status != runs.Succeeded {
+		return exitCode(1)
+	}
+	return err
+}
+
+// followRun gives each entry of a run's history once, until the run has ended. It outlasts a frontend's restart.
+func (c *client) followRun(ctx context.Context, id string, each func(runs.HistoryEntry)) error {
+	if err := c.connect(); err != nil {
+		return err
+	}
+	header := http.Header{"Accept": {"text/event-stream"}}
+	for wait := patience; ; wait = time.Minute {
+		var stream io.ReadCloser
+		err := rest.Retry(ctx, wait, func() error {
+			response, err := c.rest.Open(ctx, rest.Request{Method: http.MethodGet, Path: runPath(id) + "/history", Header: header}) //nolint:bodyclose // It is closed below.
+			if err == nil {
+				stream = response.Body
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		ended := readEntries(stream, func(e runs.HistoryEntry) {
+			header.Set("Last-Event-ID", strconv.FormatInt(e.Seq, 10))
+			each(e)
+		})
+		if ended {
+			return nil
+		}
+	}
+}
+
+func readEntries(stream io.ReadCloser, each func(runs.HistoryEntry)) (ended bool) {
+	defer stream.Close()
+	for lines := bufio.NewReader(stream); ; {
+		line, err := lines.ReadString('\n')
+		if err != nil || line == "event: end\n" {
+			return err == nil
+		}
+		var e runs.HistoryEntry
+		if data, ok := strings.CutPrefix(line, "data: "); ok && json.Unmarshal([]byte(data), &e) == nil {
+			each(e)
+		}
+	}
+}
+
+func describeEntry(e runs.HistoryEntry) string {
+	parts := append([]string{strings.ReplaceAll(e.Type, "_", " "), e.Key, e.Name, e.Action}, e.Keys...)
+	if e.Attempt > 0 {
+		parts = append(parts, fmt.Sprint("#", e.Attempt))
+	}
+	if e.Type == "ended" {
+		parts = append(parts, e.Status)
+	}
+	if e.Progress != nil {
+		parts = append(parts, describeProgress(*e.Progress))
+	}
+	if e.Error != nil {
+		parts = append(parts, e.Error.Code+": "+e.Error.Message)
+	}
+	if e.Actor != nil {
+		parts = append(parts, "by "+e.Actor.SubjectID)
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " ")
+}
+
+func describeProgress(p lease.Progress) string {
+	return strings.TrimSpace(fmt.Sprintf("%.0f%% %s", 100*p.Fraction, p.Message))
+}
+
+func describeWait(w lease.Wait) string {
+	text := fmt.Sprintf("sleep %q", w.Key)
+	switch {
+	case w.Question != nil:
+		text = fmt.Sprintf("question %q: %s %s", w.Key, w.Question.Message, w.Question.Schema)
+	case w.Child != nil:
+		text = "child run " + w.Child.RunID
+	case w.Event != "":
+		text = fmt.Sprintf("event %q", w.Event)
+	}
+	if w.Until != nil {
+		text += " until " + w.Until.Format(time.RFC3339)
+	}
+	return text
+}

@@ -1,0 +1,74 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/failure/v1"
+	"go.temporal.io/api/taskqueue/v1"
+	"go.temporal.io/api/workflowservice/v1"
+	"go.temporal.io/sdk/converter"
+
+	"github.com/tenure/tenure/workflows"
+)
+
+// Task is an activity that a frontend holds for a worker.
+type Task struct {
+	workflows.Work
+	Token []byte
+}
+
+// Poll waits about that long for a task, between one second and two, and returns nil if none comes.
+//
+// It takes no context: hanging up as a task arrives would strand the task until its timeout.
+func (e *Engine) Poll(queue, worker string, wait time.Duration) (*Task, error) {
+	// Temporal refuses a deadline under 2 s, and answers an empty poll 1 s before it.
+	ctx, cancel := context.WithTimeout(context.Background(), min(max(wait+time.Second, 2200*time.Millisecond), 3*time.Second))
+	defer cancel()
+	polled, err := e.Client.WorkflowService().PollActivityTaskQueue(ctx, &workflowservice.PollActivityTaskQueueRequest{
+		Namespace: e.Namespace, Identity: worker,
+		TaskQueue: &taskqueue.TaskQueue{Name: queue, Kind: enums.TASK_QUEUE_KIND_NORMAL},
+	})
+	if len(polled.GetTaskToken()) == 0 {
+		return nil, err
+	}
+	task := &Task{Token: polled.TaskToken}
+	return task, converter.GetDefaultDataConverter().FromPayloads(polled.Input, &task.Work)
+}
+
+// Heartbeat keeps a task from timing out.
+func (e *Engine) Heartbeat(ctx context.Context, token []byte) error {
+	_, err := e.Client.WorkflowService().RecordActivityTaskHeartbeat(ctx, &workflowservice.RecordActivityTaskHeartbeatRequest{
+		Namespace: e.Namespace, TaskToken: token,
+	})
+	return orGone(err)
+}
+
+// Finish ends a task and tells the run's workflow what follows.
+func (e *Engine) Finish(ctx context.Context, runID string, token []byte, next workflows.Next) error {
+	result, err := converter.GetDefaultDataConverter().ToPayloads(next)
+	if err != nil {
+		return err
+	}
+	_, err = e.Client.WorkflowService().RespondActivityTaskCompleted(ctx, &workflowservice.RespondActivityTaskCompletedRequest{
+		Namespace: e.Namespace, TaskToken: token, Result: result,
+	})
+	if notFound(err) {
+		// Temporal timed the task out while Postgres kept the lease, and the workflow sleeps until that would end.
+		return e.Wake(ctx, runID)
+	}
+	return err
+}
+
+// HandBack ends a task that no worker got, so that the workflow offers the run again.
+func (e *Engine) HandBack(ctx context.Context, token []byte) error {
+	_, err := e.Client.WorkflowService().RespondActivityTaskFailed(ctx, &workflowservice.RespondActivityTaskFailedRequest{
+		Namespace: e.Namespace, TaskToken: token,
+		Failure: &failure.Failure{
+			Message:     "no worker got this lease",
+			FailureInfo: &failure.Failure_ApplicationFailureInfo{ApplicationFailureInfo: &failure.ApplicationFailureInfo{}},
+		},
+	})
+	return orGone(err)
+}

@@ -1,0 +1,162 @@
+// Package leasing serves workers that have only a URL and a key.
+//
+// The frontend polls Temporal for them. The activity's token is kept in Postgres,
+// so any instance can take a lease's next call.
+package leasing
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/tenure/tenure/internal/lease"
+	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/runs"
+)
+
+// Service hands out leases over HTTP.
+type Service struct {
+	runs       *runs.Service
+	background sync.WaitGroup
+}
+
+// New returns the service.
+func New(r *runs.Service) *Service { return &Service{runs: r} }
+
+// Close waits for the polls and reports in flight, each of which takes seconds at most.
+func (s *Service) Close() { s.background.Wait() }
+
+type acquireInput struct {
+	op.Namespaced
+	lease.Request
+}
+
+func (in acquireInput) HandlerName() string { return in.Handler }
+
+func (s *Service) acquire(ctx context.Context, c *op.Call, in acquireInput) (*lease.Lease, error) {
+	queue, err := s.queue(ctx, c, in.Request)
+	if err != nil {
+		return nil, err
+	}
+	for end := time.Now().Add(lease.Seconds(in.WaitSeconds)); ; {
+		if err := s.runs.Handlers.Polled(ctx, queue); err != nil {
+			return nil, err
+		}
+		// The poll outlives a caller who hangs up, and then gives back what it got.
+		answers, gone := make(chan polled), make(chan struct{})
+		s.background.Go(func() { s.poll(queue, in.Worker, time.Until(end), answers, gone) })
+		select {
+		case answer := <-answers:
+			if answer.lease != nil && ctx.Err() != nil {
+				s.giveBack(answer.lease)
+				return nil, ctx.Err()
+			}
+			if answer.lease != nil || answer.err != nil || (answer.empty && time.Until(end) < time.Second/2) {
+				return answer.lease, answer.err
+			}
+		case <-s.runs.Draining:
+			close(gone)
+			return nil, nil
+		case <-ctx.Done():
+			close(gone)
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// queue finds where the handler's runs are offered.
+func (s *Service) queue(ctx context.Context, c *op.Call, in lease.Request) (string, error) {
+	h, err := s.runs.Handlers.Find(ctx, s.runs.DB, c.Tenant, c.Namespace, in.Handler, in.HandlerVersion)
+	if err == nil && (h.BuiltIn || h.Workflow != nil) {
+		err = problem.NotFound("handler %q is built in or a Temporal workflow, and has no leases: register one of your own", in.Handler)
+	}
+	if problem.Is(err, "not_found") {
+		// Deleting a handler does not strand the runs that it had.
+		if queue, err := s.runs.QueueOfOpenRuns(ctx, c.Tenant, c.Namespace, in.Handler, in.HandlerVersion); queue != "" || err != nil {
+			return queue, err
+		}
+	}
+	return s.runs.Handlers.Queue(c.Tenant, h), err
+}
+
+type polled struct {
+	lease *lease.Lease
+	empty bool // the queue was, rather than holding a task that needed no work
+	err   error
+}
+
+func (s *Service) poll(queue, worker string, wait time.Duration, answers chan<- polled, gone <-chan struct{}) {
+	answer := s.take(queue, worker, wait, gone)
+	select {
+	case answers <- answer:
+	case <-gone:
+		if answer.lease != nil {
+			s.giveBack(answer.lease)
+		}
+	}
+}
+
+func (s *Service) take(queue, worker string, wait time.Duration, gone <-chan struct{}) polled {
+	task, err := s.runs.Engine.Poll(queue, worker, wait)
+	if err != nil {
+		s.runs.Log.Debug("polling Temporal failed", "queue", queue, "error", err)
+		return polled{err: problem.New(http.StatusServiceUnavailable, "unavailable", "Temporal is not answering: try again")}
+	}
+	if task == nil {
+		return polled{empty: true}
+	}
+	handBack := func(ctx context.Context) error { return s.runs.Engine.HandBack(ctx, task.Token) }
+	select {
+	case <-gone:
+		s.report(handBack)
+		return polled{}
+	default:
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), reportTimeout)
+	defer cancel()
+	grant, err := s.runs.Grant(ctx, task.Work, worker, task.Token)
+	switch {
+	case problem.Is(err, "not_found"):
+		s.report(handBack)
+		return polled{}
+	case err != nil:
+		s.report(handBack)
+	case grant.Lease == nil:
+		s.report(func(ctx context.Context) error { return s.runs.Engine.Finish(ctx, task.RunID, task.Token, grant.Next) })
+	}
+	if err != nil {
+		return polled{err: err}
+	}
+	return polled{lease: grant.Lease}
+}
+
+func (s *Service) giveBack(l *lease.Lease) {
+	s.report(func(ctx context.Context) error {
+		_, err := s.ended(s.runs.Release(ctx, lease.Ref{Token: l.Token}))
+		return err
+	})
+}
+
+const reportTimeout = 5 * time.Second
+
+// report does in the background what only saves time: if Temporal never hears of
+// a task, it times the task out, and the workflow reads the truth in Postgres.
+func (s *Service) report(tell func(context.Context) error) {
+	s.background.Go(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), reportTimeout)
+		defer cancel()
+		if err := tell(ctx); err != nil {
+			s.runs.Log.Debug("Temporal was not told of a lease", "error", err)
+		}
+	})
+}
+
+// ended passes the end of a lease on to Temporal.
+func (s *Service) ended(e runs.Ending, err error) (lease.LeaseOutcome, error) {
+	if err == nil && e.TaskToken != nil {
+		s.report(func(ctx context.Context) error { return s.runs.Engine.Finish(ctx, e.RunID, e.TaskToken, e.Next) })
+	}
+	return e.LeaseOutcome, err
+}

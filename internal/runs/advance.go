@@ -1,0 +1,66 @@
+package runs
+
+import (
+	"context"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/workflows"
+)
+
+// Advance takes the workflow's news and tells it what to do next.
+func (s *Service) Advance(ctx context.Context, news workflows.News) (next workflows.Next, err error) {
+	err = s.change(ctx, func(t *txn) error {
+		r, err := t.lock(ctx, news.RunID)
+		if problem.Is(err, "not_found") {
+			next.End = &workflows.End{Status: Failed, ErrorCode: "internal", ErrorMessage: "this installation's database has no such run"}
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		r.raiseFence(news.GaveUp)
+		if news.Cancel {
+			r.requestCancel(nil)
+		}
+		if news.Started && r.status == Queued {
+			r.beginAttempt("")
+			r.commands = append(r.commands, signal)
+		}
+		if news.Finished != nil && !r.ended() {
+			err = t.finishDelegated(ctx, r, *news.Finished)
+		}
+		if err == nil {
+			err = t.settle(ctx, r)
+		}
+		next = r.next()
+		return err
+	})
+	return next, err
+}
+
+// finishDelegated ends a run as the user's own workflow ended. That has its own retries, so it gets none here.
+func (t *txn) finishDelegated(ctx context.Context, r *state, end workflows.End) error {
+	switch end.Status {
+	case Cancelled:
+		r.end(Cancelled, nil)
+	case Failed:
+		r.failAttempt(end.ErrorCode, end.ErrorMessage, false)
+	default:
+		result := orNull(end.Result)
+		err := problem.Invalid("result", "is not valid JSON")
+		if jsontext.Value(result).IsValid() {
+			refusal := t.acceptResult(ctx, r, result)
+			if err = problem.As(refusal); err == nil && refusal != nil {
+				return refusal
+			}
+		}
+		if err != nil {
+			r.failAttempt("invalid_result", "the workflow's result was refused: "+err.Detail, false)
+		} else {
+			r.succeed(result)
+		}
+	}
+	return nil
+}

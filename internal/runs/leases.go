@@ -1,0 +1,222 @@
+package runs
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/lease"
+	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/token"
+	"github.com/tenure/tenure/workflows"
+)
+
+// Grant is the answer to a worker that has taken a run's activity.
+type Grant struct {
+	// Lease is nil if there is no work after all. The activity then ends with Next.
+	Lease  *lease.Lease
+	Next   workflows.Next
+	Origin Origin
+}
+
+// Grant leases a run under the activity's number, which must be higher than any before it.
+// taskToken is kept for the frontend that will end the activity, and nil if the caller does that itself.
+func (s *Service) Grant(ctx context.Context, work workflows.Work, worker string, taskToken []byte) (Grant, error) {
+	return transact(ctx, s, nil, func(t *txn) (g Grant, err error) {
+		r, err := t.lock(ctx, work.RunID)
+		if err != nil {
+			return g, err
+		}
+		r.catchUp()
+		stale := work.Number <= r.fence
+		r.raiseFence(work.Number)
+		if g.Next = r.next(); stale || !g.Next.Ready {
+			return g, nil
+		}
+		// The token names its run, so that a step needs no lookup before its one statement.
+		secret := r.id + "." + token.New("lease")
+		r.grant(token.Hash(secret), worker)
+		t.writes.Queue(`INSERT INTO run_leases (token_hash, run_id, task_token) VALUES ($1, $2, $3)`, r.leaseHash, r.id, taskToken)
+		g.Origin = Origin{r.tenant, r.namespace, r.actor}
+		g.Lease = &lease.Lease{
+			Token: secret, RunID: r.id, Namespace: r.namespace, Handler: r.handler, HandlerVersion: r.version,
+			Attempt: r.attempt, LeaseSeconds: r.leaseSeconds, Traceparent: r.traceparent, Checkpoints: map[string]json.RawMessage{},
+		}
+		t.fill(r, g.Lease)
+		return g, nil
+	})
+}
+
+// sentAlongBytes is how much of a run's checkpoints comes with a lease, the smallest first.
+const sentAlongBytes = 1 << 20
+
+// fill reads the input and the checkpoints in the round trip of the transaction's writes.
+// A run is ready only once an earlier transaction has ended its waits, so no checkpoint is among those.
+func (t *txn) fill(r *state, l *lease.Lease) {
+	t.writes.Queue(`SELECT input FROM runs WHERE id = $1`, r.id).QueryRow(func(row pgx.Row) error { return row.Scan((*[]byte)(&l.Input)) })
+	if r.checkpoints == 0 {
+		return
+	}
+	t.writes.Queue(`
+			SELECT key, CASE WHEN sum(size) OVER (ORDER BY size, key) <= $2 THEN value END FROM run_checkpoints WHERE run_id = $1`,
+		r.id, sentAlongBytes,
+	).Query(func(rows pgx.Rows) error {
+		var key string
+		var value []byte
+		_, err := pgx.ForEachRow(rows, []any{&key, &value}, func() error {
+			if value == nil {
+				l.LargeCheckpoints = append(l.LargeCheckpoints, key)
+			} else {
+				l.Checkpoints[key] = bytes.Clone(value)
+			}
+			return nil
+		})
+		return err
+	})
+}
+
+// held is a lease token as the database knows it.
+type held struct {
+	runID string
+	hash  []byte
+}
+
+func parse(ref lease.Ref) held {
+	runID, _, _ := strings.Cut(ref.Token, ".")
+	return held{runID, token.Hash(ref.Token)}
+}
+
+func leaseLost() error {
+	return problem.Conflict(lease.Lost, "the lease has ended, run out or been replaced: stop working on the run")
+}
+
+// LocatedByLease authorizes an operation against the run of its input's lease token.
+func LocatedByLease[In interface{ LeaseToken() string }](s *Service) op.Option[In] {
+	return op.Locate(func(ctx context.Context, c *op.Call, in In) (scope auth.Scope, err error) {
+		err = s.DB.QueryRow(ctx, `
+			SELECT namespace, handler FROM run_leases l JOIN runs r ON r.id = l.run_id WHERE token_hash = $1 AND tenant = $2`,
+			token.Hash(in.LeaseToken()), c.Tenant).Scan(&scope.Namespace, &scope.Handler)
+		if errors.Is(err, pgx.ErrNoRows) {
+			err = problem.NotFound("there is no such lease")
+		}
+		return scope, err
+	})
+}
+
+// Ending is the end of a lease.
+type Ending struct {
+	lease.LeaseOutcome
+	// The run's activity ends with Next. TaskToken is as Grant was given it.
+	RunID     string
+	Next      workflows.Next
+	TaskToken []byte
+}
+
+// endLease applies a change that ends a lease. A repeat of the same call gets the first answer.
+func (s *Service) endLease(ctx context.Context, ref lease.Ref, call any, change func(*txn, *state) error) (Ending, error) {
+	l, callHash := parse(ref), op.Hash(call)
+	var e Ending
+	err := s.change(ctx, func(t *txn) error {
+		r, err := t.lock(ctx, l.runID)
+		if err != nil {
+			return err
+		}
+		e.RunID = r.id
+		if !bytes.Equal(r.leaseHash, l.hash) || !r.now.Before(*r.leaseExpiry) {
+			err := t.tx.QueryRow(ctx, `SELECT ended_as FROM run_leases WHERE token_hash = $1 AND ended_by = $2`, l.hash, callHash).Scan(&e.Status)
+			if errors.Is(err, pgx.ErrNoRows) {
+				return leaseLost()
+			}
+			// The first call may not have lived to tell Temporal.
+			r.commands, e.Next = append(r.commands, wake), r.next()
+			return err
+		}
+		if err := change(t, r); err != nil {
+			return err
+		}
+		if err := t.settle(ctx, r); err != nil {
+			return err
+		}
+		e.Status, e.Next = r.status, r.next()
+		t.writes.Queue(`UPDATE run_leases SET ended_by = $2, ended_as = $3 WHERE token_hash = $1 RETURNING task_token`, l.hash, callHash, e.Status).
+			QueryRow(func(row pgx.Row) error { return row.Scan(&e.TaskToken) })
+		return nil
+	})
+	return e, err
+}
+
+// Complete ends a run with its result. It does so even if a cancel was requested: the work is done.
+func (s *Service) Complete(ctx context.Context, in lease.Complete) (Ending, error) {
+	return s.endLease(ctx, in.Ref, []any{"complete", in}, func(t *txn, r *state) error {
+		err := t.acceptResult(ctx, r, orNull(in.Result))
+		if err == nil {
+			r.succeed(orNull(in.Result))
+		}
+		return err
+	})
+}
+
+func (t *txn) acceptResult(ctx context.Context, r *state, result json.RawMessage) error {
+	if len(result) > t.Limits.ResultBytes {
+		return problem.TooLarge("result", len(result), t.Limits.ResultBytes)
+	}
+	if r.job != "" {
+		return nil
+	}
+	h, err := t.Handlers.Find(ctx, t.tx, r.tenant, r.namespace, r.handler, r.version)
+	if problem.Is(err, "not_found") {
+		return nil // It was deleted, and its schema with it.
+	}
+	if err != nil || t.Handlers.Queue(r.tenant, h) != r.queue {
+		return err // Another handler has taken the name since.
+	}
+	return t.Schemas.Check("result", h.OutputSchema, result)
+}
+
+// Fail ends an attempt, and the run if it was the last.
+func (s *Service) Fail(ctx context.Context, in lease.Fail) (Ending, error) {
+	return s.endLease(ctx, in.Ref, []any{"fail", in}, func(_ *txn, r *state) error {
+		r.failAttempt(cmp.Or(in.Error.Code, "handler_error"), in.Error.Message, in.Retryable == nil || *in.Retryable)
+		return nil
+	})
+}
+
+// Release gives a run back without using an attempt.
+func (s *Service) Release(ctx context.Context, in lease.Ref) (Ending, error) {
+	return s.endLease(ctx, in, "release", func(_ *txn, r *state) error {
+		r.release()
+		return nil
+	})
+}
+
+// Suspend ends a lease until every wait is over. The caller has authorized any children among them.
+func (s *Service) Suspend(ctx context.Context, in lease.Suspend) (Ending, error) {
+	return s.endLease(ctx, in.Ref, []any{"suspend", in}, func(t *txn, r *state) error {
+		if r.cancelRequested {
+			r.release()
+			return nil
+		}
+		waits, err := t.openWaits(ctx, r, in.Waits)
+		if err == nil {
+			r.suspend(waits)
+		}
+		return err
+	})
+}
+
+// QueueOfOpenRuns returns the queue on which workers would find a handler's open runs, or "" if it has none.
+func (s *Service) QueueOfOpenRuns(ctx context.Context, tenant, namespace, handler string, version int) (queue string, err error) {
+	err = s.DB.QueryRow(ctx, `
+		SELECT coalesce(max(task_queue), '') FROM runs
+		WHERE tenant = $1 AND namespace = $2 AND handler = $3 AND $4 IN (0, handler_version)
+			AND ended_at IS NULL AND workflow_type = '' AND task_queue <> $5`,
+		tenant, namespace, handler, version, s.Engine.TaskQueue).Scan(&queue)
+	return queue, err
+}

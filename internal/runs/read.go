@@ -1,0 +1,164 @@
+package runs
+
+import (
+	"context"
+	"encoding/hex"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/lease"
+	"github.com/tenure/tenure/internal/op"
+)
+
+// Ref is an input that names a run.
+type Ref struct {
+	RunID string `json:"run_id" in:"path" maxBytes:"128"`
+}
+
+func (r Ref) runID() string { return r.RunID }
+
+// Located authorizes an operation against the run that its input names.
+func Located[In interface{ runID() string }](s *Service) op.Option[In] {
+	return op.Locate(func(ctx context.Context, c *op.Call, in In) (scope auth.Scope, err error) {
+		err = s.DB.QueryRow(ctx, `SELECT namespace, handler, job FROM runs WHERE id = $1 AND tenant = $2`,
+			in.runID(), c.Tenant).Scan(&scope.Namespace, &scope.Handler, &scope.Job)
+		if errors.Is(err, pgx.ErrNoRows) {
+			err = noSuchRun(in.runID())
+		}
+		return scope, err
+	})
+}
+
+const summaryColumns = `id, namespace, handler, handler_version, parent_id, status, error, attempt, progress, waits,
+	cancel_requested, tags, start_at, deadline, created_at, updated_at, ended_at, operation, request_hash`
+
+func (s *Service) scanSummary(row pgx.Row, more ...any) (r RunSummary, err error) {
+	var hash []byte
+	err = row.Scan(append([]any{
+		&r.ID, &r.Namespace, &r.Handler, &r.HandlerVersion, &r.ParentID, &r.Status, &r.Error, &r.Attempt, &r.Progress, &r.Waiting,
+		&r.CancelRequested, &r.Tags, &r.StartAt, &r.Deadline, &r.CreatedAt, &r.UpdatedAt, &r.EndedAt, &r.Admission.Operation, &hash,
+	}, more...)...)
+	r.TemporalURL = s.Engine.URL(r.ID)
+	r.Admission.ID, r.Admission.RequestHash, r.Admission.AdmittedAt = "adm_"+strings.TrimPrefix(r.ID, "run_"), hex.EncodeToString(hash), r.CreatedAt
+	return r, err
+}
+
+// Read returns a run. The caller has been authorized.
+func (s *Service) Read(ctx context.Context, id string) (r Run, err error) {
+	r.RunSummary, err = s.scanSummary(s.DB.QueryRow(ctx, `SELECT `+summaryColumns+`, input, result FROM runs WHERE id = $1`, id),
+		(*[]byte)(&r.Input), (*[]byte)(&r.Result))
+	if errors.Is(err, pgx.ErrNoRows) {
+		err = noSuchRun(id)
+	}
+	return r, err
+}
+
+type getInput struct {
+	Ref
+	WaitSeconds float64 `json:"wait_seconds,omitzero" minimum:"0" maximum:"60" doc:"Wait up to this long for the run to end."`
+	Until       string  `json:"until,omitzero" enum:"end,question" doc:"With question, stop waiting also when a question is open."`
+}
+
+func (s *Service) get(ctx context.Context, _ *op.Call, in getInput) (Run, error) {
+	if in.WaitSeconds > 0 {
+		// The poll covers a notification that was lost with its sender.
+		err := s.watchers.await(ctx, in.RunID, time.Second, time.After(lease.Seconds(in.WaitSeconds)), func() (bool, error) {
+			var ended bool
+			var waits []lease.Wait
+			err := s.DB.QueryRow(ctx, `SELECT ended_at IS NOT NULL, waits FROM runs WHERE id = $1`, in.RunID).Scan(&ended, &waits)
+			return ended || (in.Until == "question" && len(questions(waits)) > 0), err
+		})
+		if err != nil && !errors.Is(err, errDraining) && !errors.Is(err, pgx.ErrNoRows) {
+			return Run{}, err
+		}
+	}
+	return s.Read(ctx, in.RunID)
+}
+
+type listInput struct {
+	op.Namespaced
+	op.Paging
+	Status        string     `json:"status,omitzero" enum:"queued,running,waiting,succeeded,failed,cancelled,timed_out"`
+	Handler       string     `json:"handler,omitzero" maxBytes:"64"`
+	Tag           string     `json:"tag,omitzero" maxBytes:"256"`
+	ParentID      string     `json:"parent_id,omitzero" maxBytes:"128"`
+	CreatedAfter  *time.Time `json:"created_after,omitzero"`
+	CreatedBefore *time.Time `json:"created_before,omitzero"`
+}
+
+func (s *Service) list(ctx context.Context, c *op.Call, in listInput) (page op.Page[RunSummary], err error) {
+	before, err := in.Before()
+	if err != nil {
+		return page, err
+	}
+	visible := c.Handlers(c.Namespace, auth.RunRead)
+	query := `SELECT ` + summaryColumns + ` FROM runs
+		WHERE tenant = @tenant AND namespace = @namespace AND (created_at, id) < (@at, @id)
+			AND CASE job WHEN '' THEN @all OR handler = ANY(@visible) ELSE job = ANY(@jobs) END`
+	// Each set of filters is a statement of its own, planned with the index that suits it.
+	for _, filter := range []struct {
+		given bool
+		sql   string
+	}{
+		{in.Status != "", `status = @status`},
+		{in.Status != "" && in.Status != Succeeded, `status <> 'succeeded'`},
+		{in.Handler != "", `handler = @handler`},
+		{in.Tag != "", `tags <> '{}' AND tags @> ARRAY[@tag]`},
+		{in.ParentID != "", `parent_id = @parent`},
+		{in.CreatedAfter != nil, `created_at > @after`},
+		{in.CreatedBefore != nil, `created_at < @before`},
+	} {
+		if filter.given {
+			query += ` AND ` + filter.sql
+		}
+	}
+	rows, _ := s.DB.Query(ctx, query+` ORDER BY created_at DESC, id DESC LIMIT @limit`, pgx.NamedArgs{
+		"tenant": c.Tenant, "namespace": c.Namespace, "at": before.At, "id": before.ID, "limit": in.Fetch(),
+		"all": slices.Contains(visible, auth.Any), "visible": visible, "jobs": c.Jobs(c.Namespace),
+		"status": in.Status, "handler": in.Handler, "tag": in.Tag, "parent": in.ParentID, "after": in.CreatedAfter, "before": in.CreatedBefore,
+	})
+	list, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (RunSummary, error) { return s.scanSummary(row) })
+	if err != nil {
+		return page, err
+	}
+	return op.PageOf(in.Paging, list, func(r RunSummary) op.Newest { return op.Newest{At: r.CreatedAt, ID: r.ID} })
+}
+
+type checkpointsInput struct {
+	Ref
+	op.Paging
+	Key string `json:"key,omitzero" maxBytes:"512" doc:"Picks one checkpoint."`
+}
+
+// pageBytes ends a page of checkpoints early, since each may be megabytes.
+const pageBytes = 8 << 20
+
+func (s *Service) checkpoints(ctx context.Context, _ *op.Call, in checkpointsInput) (page op.Page[lease.Checkpoint], err error) {
+	var after int64
+	if err := in.After(&after); err != nil {
+		return page, err
+	}
+	rows, _ := s.DB.Query(ctx, `
+		SELECT key, CASE WHEN sum(size) OVER (ORDER BY seq) - size < $5 THEN value END, created_at, seq
+		FROM (SELECT * FROM run_checkpoints WHERE run_id = $1 AND seq > $2 AND $3 IN ('', key) ORDER BY seq LIMIT $4) c ORDER BY seq`,
+		in.RunID, after, in.Key, in.Fetch(), pageBytes)
+	seqs := map[string]int64{}
+	list, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (c lease.Checkpoint, err error) {
+		err = row.Scan(&c.Key, (*[]byte)(&c.Value), &c.CreatedAt, &after)
+		seqs[c.Key] = after
+		return c, err
+	})
+	if err != nil {
+		return page, err
+	}
+	place := func(c lease.Checkpoint) int64 { return seqs[c.Key] }
+	if i := slices.IndexFunc(list, func(c lease.Checkpoint) bool { return c.Value == nil }); i > 0 {
+		return op.PageUpTo(list[:i], place)
+	}
+	return op.PageOf(in.Paging, list, place)
+}

@@ -1,0 +1,133 @@
+// Package runs accepts runs and keeps their state.
+//
+// Every change to a run is one Postgres transaction that holds the run's row. It
+// also writes what Temporal must be told, which is sent after the commit and again
+// until it arrives. So work is accepted while Temporal is down, a crash between the
+// two stores loses nothing, and reading needs neither Temporal nor a worker.
+package runs
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/tenure/tenure/internal/engine"
+	"github.com/tenure/tenure/internal/handlers"
+	"github.com/tenure/tenure/internal/lease"
+	"github.com/tenure/tenure/internal/limits"
+	"github.com/tenure/tenure/internal/schema"
+)
+
+// Deps are what the service works with.
+type Deps struct {
+	DB       *pgxpool.Pool
+	Engine   *engine.Engine
+	Handlers *handlers.Service
+	Schemas  *schema.Checker
+	Limits   limits.Limits
+	Log      *slog.Logger
+	// Draining is closed when the process is to stop: calls that wait then answer at once.
+	Draining <-chan struct{}
+}
+
+// Service keeps the runs of all tenants.
+type Service struct {
+	Deps
+	watchers *watchers
+
+	sending    chan struct{} // bounds the commands on their way to Temporal
+	background sync.WaitGroup
+	alive      context.Context
+	stop       context.CancelFunc
+}
+
+// New returns the service.
+func New(deps Deps) *Service {
+	s := &Service{Deps: deps, sending: make(chan struct{}, 256)}
+	s.alive, s.stop = context.WithCancel(context.Background())
+	s.watchers = newWatchers(s)
+	return s
+}
+
+// Close stops what runs in the background. The relay sends whatever that cuts short.
+func (s *Service) Close() {
+	s.stop()
+	s.background.Wait()
+}
+
+// The statuses of a run. It ends in one of the last four.
+const (
+	Queued    = "queued"
+	Running   = "running"
+	Waiting   = "waiting"
+	Succeeded = "succeeded"
+	Failed    = "failed"
+	Cancelled = "cancelled"
+	TimedOut  = "timed_out"
+)
+
+// RunSummary is a run without its input and result.
+type RunSummary struct {
+	ID              string          `json:"id"`
+	Namespace       string          `json:"namespace"`
+	Handler         string          `json:"handler"`
+	HandlerVersion  int             `json:"handler_version"`
+	ParentID        *string         `json:"parent_id" doc:"The run that started this one."`
+	Status          string          `json:"status" enum:"queued,running,waiting,succeeded,failed,cancelled,timed_out"`
+	Error           *lease.RunError `json:"error" doc:"Why the run failed or timed out."`
+	Attempt         int             `json:"attempt" doc:"The latest attempt. It is 0 before the first, and counts from 1 again after each wait."`
+	Progress        *lease.Progress `json:"progress"`
+	Waiting         []lease.Wait    `json:"waiting" doc:"The open waits."`
+	CancelRequested bool            `json:"cancel_requested"`
+	Tags            []string        `json:"tags"`
+	StartAt         time.Time       `json:"start_at"`
+	Deadline        *time.Time      `json:"deadline" doc:"When the run times out."`
+	CreatedAt       time.Time       `json:"created_at"`
+	UpdatedAt       time.Time       `json:"updated_at"`
+	EndedAt         *time.Time      `json:"ended_at"`
+	TemporalURL     *string         `json:"temporal_url" doc:"The run's page in the Temporal UI."`
+	Admission       RunAdmission    `json:"admission"`
+}
+
+// RunAdmission is the receipt of the request that started a run.
+type RunAdmission struct {
+	ID          string    `json:"id"`
+	Operation   string    `json:"operation"`
+	RequestHash string    `json:"request_hash"`
+	Replayed    bool      `json:"replayed" doc:"Whether this answers a repeat of that request."`
+	AdmittedAt  time.Time `json:"admitted_at"`
+}
+
+// Run is one durable call of a handler.
+type Run struct {
+	RunSummary
+	Input  json.RawMessage `json:"input"`
+	Result json.RawMessage `json:"result" doc:"Null until the run has succeeded."`
+}
+
+// Location is where the run can be read.
+func (r Run) Location() string { return "/v1/runs/" + r.ID }
+
+// Questions lists the open waits that a person must answer.
+func (r RunSummary) Questions() []lease.Wait { return questions(r.Waiting) }
+
+func questions(waits []lease.Wait) (open []lease.Wait) {
+	for _, w := range waits {
+		if w.Question != nil {
+			open = append(open, w)
+		}
+	}
+	return open
+}
+
+// orNull gives omitted JSON its meaning.
+func orNull(value json.RawMessage) json.RawMessage {
+	if len(value) == 0 {
+		return json.RawMessage("null")
+	}
+	return value
+}

@@ -1,0 +1,185 @@
+package runs
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/jackc/pgx/v5"
+	"go.opentelemetry.io/otel/propagation"
+
+	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/handlers"
+	"github.com/tenure/tenure/internal/lease"
+	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/token"
+)
+
+type startInput struct {
+	handlers.Named
+	HandlerVersion int             `json:"handler_version,omitzero" minimum:"1" maximum:"2147483647" doc:"The highest, if omitted."`
+	Input          json.RawMessage `json:"input,omitzero" doc:"Any JSON that fits the handler's input schema."`
+	StartAt        *time.Time      `json:"start_at,omitzero" doc:"The run stays queued until then."`
+	TimeoutSeconds float64         `json:"timeout_seconds,omitzero" exclusiveMinimum:"0" maximum:"315360000" doc:"From the start time, queueing and waits included. None if omitted."`
+	Tags           []string        `json:"tags,omitzero" maxItems:"32" minLength:"1" maxBytes:"256"`
+}
+
+// draft is a run about to be made.
+type draft struct {
+	tenant      string
+	handler     handlers.Handler
+	job         auth.Capability
+	parent      *state
+	input       json.RawMessage
+	startAt     *time.Time
+	timeout     float64
+	tags        []string
+	actor       auth.Actor
+	operation   string
+	requestHash []byte
+	traceparent string
+}
+
+// delegatedInputBytes keeps the argument of a user's own workflow inside Temporal's payload limit, escapes included.
+const delegatedInputBytes = 256 << 10
+
+func (s *Service) start(ctx context.Context, c *op.Call, in startInput) (Run, error) {
+	return s.admit(ctx, c, func(t *txn) (draft, error) {
+		d := draft{input: orNull(in.Input), startAt: in.StartAt, timeout: in.TimeoutSeconds, tags: in.Tags}
+		if in.StartAt != nil && time.Until(*in.StartAt) > 10*365*24*time.Hour {
+			return d, problem.Invalid("start_at", "is more than ten years away")
+		}
+		var err error
+		if d.handler, err = s.Handlers.Find(ctx, t.tx, c.Tenant, c.Namespace, in.Handler, in.HandlerVersion); err != nil {
+			return d, err
+		}
+		if c.Surface == op.MCP && !d.handler.MCP {
+			return d, problem.NotFound("handler %q is not offered over MCP: it is registered without mcp: true", in.Handler)
+		}
+		return d, s.acceptInput("input", c.Tenant, d.handler, d.input)
+	})
+}
+
+func (s *Service) acceptInput(location, tenant string, h handlers.Handler, input json.RawMessage) error {
+	limit := s.Limits.InputBytes
+	if h.Workflow != nil {
+		limit = min(limit, delegatedInputBytes)
+	}
+	if len(input) > limit {
+		return problem.TooLarge(location, len(input), limit)
+	}
+	if err := s.Handlers.Allowed(tenant, h); err != nil {
+		return err
+	}
+	return s.Schemas.Check(location, h.InputSchema, input)
+}
+
+// started is what the receipt of a start holds.
+type started struct {
+	RunID string `json:"run_id"`
+	run   Run
+}
+
+func (s started) Owner() string { return s.RunID }
+
+// admit makes the run that plan describes, unless the call is a repeat. plan is
+// not called for a repeat, so that one replays whatever has changed since.
+func (s *Service) admit(ctx context.Context, c *op.Call, plan func(*txn) (draft, error)) (Run, error) {
+	// Temporal forgets a workflow id after retention, so the key lives in Postgres.
+	out, err := transact(ctx, s, c, func(t *txn) (started, error) {
+		d, err := plan(t)
+		if err != nil {
+			return started{}, err
+		}
+		carrier := propagation.MapCarrier{}
+		propagation.TraceContext{}.Inject(ctx, carrier)
+		d.tenant, d.actor, d.operation, d.requestHash, d.traceparent = c.Tenant, c.Actor(), c.Operation, c.RequestHash(), carrier["traceparent"]
+		summary, err := t.create(ctx, d)
+		return started{summary.ID, Run{RunSummary: summary, Input: d.input}}, err
+	})
+	if err != nil || !c.Replayed {
+		return out.run, err
+	}
+	run, err := s.Read(ctx, out.RunID)
+	run.Admission.Replayed = true
+	return run, err
+}
+
+func (t *txn) create(ctx context.Context, d draft) (RunSummary, error) {
+	h := d.handler
+	var parentID *string
+	var depth int
+	var workflow string
+	if d.parent != nil {
+		parentID, depth = &d.parent.id, d.parent.depth+1
+	}
+	if h.Workflow != nil {
+		workflow = h.Workflow.Type
+	}
+	summary, err := t.scanSummary(t.tx.QueryRow(ctx, `
+		INSERT INTO runs (id, tenant, namespace, handler, handler_version, job, parent_id, depth, input, tags,
+			subject, credential, operation, request_hash, traceparent, task_queue, workflow_type, retry, lease_seconds,
+			status, entries, created_at, updated_at, start_at, not_before, deadline)
+		SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, coalesce($10, '{}'::text[]), $11, $12, $13, $14, $15, $16, $17, $18, $19,
+			'queued', 1, at, at, greatest(at, $20), greatest(at, $20), greatest(at, $20) + nullif($21::float8, 0) * interval '1 second'
+		FROM clock_timestamp() at RETURNING `+summaryColumns,
+		token.New("run"), d.tenant, h.Namespace, h.Name, h.Version, d.job, parentID, depth, d.input, d.tags,
+		d.actor.SubjectID, d.actor.CredentialID, d.operation, d.requestHash, d.traceparent,
+		t.Handlers.Queue(d.tenant, h), workflow, h.Retry, h.LeaseSeconds, d.startAt, d.timeout))
+	first := HistoryEntry{Seq: 1, At: summary.CreatedAt, Type: "created", Status: Queued, Actor: &d.actor}
+	t.runs = append(t.runs, &state{id: summary.ID, newEntries: []HistoryEntry{first}, commands: []command{start}})
+	return summary, err
+}
+
+// Job is a run of one of Tenure's own handlers.
+type Job struct {
+	// Handler is named "tenure.<job>", is written with sdk/go, and is among the worker's handlers.
+	Handler string
+	// Needs is the capability that starts the job, and so reads and cancels its run.
+	Needs auth.Capability
+	Retry lease.RetryPolicy
+	// Input is stored as JSON and shown to whoever reads the run.
+	Input any
+	Tags  []string
+}
+
+// StartJob starts a job in the call's namespace, for an operation that is op.Keyed and answers 202.
+// plan runs in the transaction that makes the run, and not at all for a repeat of the call.
+func (s *Service) StartJob(ctx context.Context, c *op.Call, plan func(tx pgx.Tx) (Job, error)) (Run, error) {
+	return s.admit(ctx, c, func(t *txn) (draft, error) {
+		job, err := plan(t.tx)
+		if err != nil {
+			return draft{}, err
+		}
+		if !slices.Contains(auth.JobCapabilities(), job.Needs) {
+			return draft{}, fmt.Errorf("job %s: %q is not among auth.JobCapabilities", job.Handler, job.Needs)
+		}
+		h := handlers.Complete(c.Namespace, job.Handler, lease.Registration{Retry: job.Retry})
+		h.BuiltIn = true
+		input, err := jsonv2.Marshal(job.Input)
+		return draft{handler: h, job: job.Needs, input: input, tags: job.Tags}, err
+	})
+}
+
+// Origin is whose run a job is working on.
+type Origin struct {
+	Tenant, Namespace string
+	Actor             auth.Actor
+}
+
+type originKey struct{}
+
+// WithOrigin returns the context in which a job's handler runs.
+func WithOrigin(ctx context.Context, o Origin) context.Context {
+	return context.WithValue(ctx, originKey{}, o)
+}
+
+// OriginOf returns the origin of the run that a job's handler was called for.
+func OriginOf(ctx context.Context) Origin {
+	o, _ := ctx.Value(originKey{}).(Origin)
+	return o
+}

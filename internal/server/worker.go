@@ -1,0 +1,35 @@
+package server
+
+import (
+	"context"
+
+	"github.com/tenure/tenure/internal/execution"
+	"github.com/tenure/tenure/internal/lease"
+	tenure "github.com/tenure/tenure/sdk/go"
+	"github.com/tenure/tenure/worker"
+)
+
+// Work is the worker role. It calls ready once it is polling. When ctx is done it
+// lets the steps in flight finish, gives their runs back and returns.
+func (s *Server) Work(ctx context.Context, ready func()) error {
+	defer context.AfterFunc(ctx, s.drain)()
+	return worker.Run(ctx, worker.Config{
+		Runs: s.runs, Handlers: append(s.examples(), s.jobs...),
+		Concurrency: s.settings.Concurrency, DrainTimeout: s.settings.DrainTimeout, Ready: ready,
+	})
+}
+
+func (s *Server) examples() []tenure.Handler {
+	if !s.settings.Examples {
+		return nil
+	}
+	return worker.Examples()
+}
+
+func registrations(handlers []tenure.Handler) map[string]lease.Registration {
+	byName := map[string]lease.Registration{}
+	for _, h := range handlers {
+		byName[execution.Handler(h).Name()] = execution.Handler(h).Registration()
+	}
+	return byName
+}

@@ -1,0 +1,130 @@
+// Package worker is what "tenure worker" runs: the workflows, the activities, the
+// built-in handlers, the relay and the reconciler. Any number may run at once.
+//
+// It is part of the tenure program, not a Go API for users: that is sdk/go.
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"go.temporal.io/api/serviceerror"
+	temporal "go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/tenure/tenure/activities"
+	"github.com/tenure/tenure/internal/execution"
+	"github.com/tenure/tenure/internal/handlers"
+	"github.com/tenure/tenure/internal/runs"
+	tenure "github.com/tenure/tenure/sdk/go"
+	"github.com/tenure/tenure/workflows"
+)
+
+// Config is what a worker does.
+type Config struct {
+	Runs *runs.Service
+	// Handlers are Tenure's own jobs, and the examples if they are on.
+	Handlers []tenure.Handler
+	// Concurrency bounds the handlers that run at once.
+	Concurrency int
+	// DrainTimeout is how long the steps in flight get to finish when the worker stops.
+	DrainTimeout time.Duration
+	// Ready is called once the worker is polling.
+	Ready func()
+}
+
+// Run works until ctx is done. It waits for a Temporal that is down.
+func Run(ctx context.Context, c Config) error {
+	if err := awaitTemporal(ctx, c.Runs); err != nil || ctx.Err() != nil {
+		return err
+	}
+	if err := c.Runs.Engine.AddSearchAttributes(ctx); err != nil {
+		c.Runs.Log.Warn("the search attributes could not be added, so the Temporal UI may not find runs by handler", "error", err)
+	}
+
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	abandon, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	w := temporal.New(c.Runs.Engine.Client, c.Runs.Engine.TaskQueue, temporal.Options{
+		MaxConcurrentActivityExecutionSize: c.Concurrency,
+		WorkerStopTimeout:                  c.DrainTimeout + 5*time.Second,
+		OnFatalError:                       func(err error) { fail(fatalError{err}) },
+	})
+	w.RegisterWorkflowWithOptions(workflows.Run, workflow.RegisterOptions{Name: workflows.RunWorkflow})
+	host, _ := os.Hostname()
+	work := &activities.Activities{Runs: c.Runs, Handlers: map[string]execution.Handler{}, Worker: fmt.Sprint(host, ":", os.Getpid()), Abandon: abandon}
+	for _, h := range c.Handlers {
+		work.Handlers[execution.Handler(h).Name()] = execution.Handler(h)
+	}
+	work.Register(w)
+	if err := w.Start(); err != nil {
+		return err
+	}
+
+	var chores sync.WaitGroup
+	every := func(interval time.Duration, name string, chore func(context.Context) error) {
+		chores.Go(func() { repeat(ctx, c.Runs, interval, name, chore) })
+	}
+	every(500*time.Millisecond, "relay", c.Runs.Relay)
+	every(3*time.Second, "reconciler", (&runs.Reconciler{Service: c.Runs}).Step)
+	every(handlers.PollInterval, "presence", func(ctx context.Context) error { return c.Runs.Handlers.Polled(ctx, c.Runs.Engine.TaskQueue) })
+	c.Ready()
+
+	<-ctx.Done()
+	defer time.AfterFunc(c.DrainTimeout, giveUp).Stop()
+	w.Stop()
+	chores.Wait()
+	if e, ok := errors.AsType[fatalError](context.Cause(ctx)); ok {
+		return e
+	}
+	return nil
+}
+
+type fatalError struct{ error }
+
+func awaitTemporal(ctx context.Context, r *runs.Service) error {
+	for warned := false; ; warned = true {
+		attempt, cancel := context.WithTimeout(ctx, 5*time.Second)
+		err := r.Engine.Ping(attempt)
+		cancel()
+		if _, missing := errors.AsType[*serviceerror.NamespaceNotFound](err); err == nil || missing {
+			return err
+		}
+		if !warned {
+			r.Log.Warn("waiting for Temporal", "address", r.Engine.Address, "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(500 * time.Millisecond):
+		}
+	}
+}
+
+// repeat does a chore until ctx is done, and logs only when it begins to fail and when it works again.
+func repeat(ctx context.Context, r *runs.Service, interval time.Duration, name string, chore func(context.Context) error) {
+	for failing := false; ; {
+		attempt, cancel := context.WithTimeout(ctx, time.Minute)
+		err := chore(attempt)
+		cancel()
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err != nil && !failing:
+			r.Log.Warn("a chore is failing, and will be tried again", "chore", name, "error", err)
+		case err == nil && failing:
+			r.Log.Info("a chore works again", "chore", name)
+		}
+		failing = err != nil
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(interval):
+		}
+	}
+}
