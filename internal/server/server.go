@@ -21,6 +21,7 @@ import (
 	"github.com/tenure/tenure/internal/runs"
 	"github.com/tenure/tenure/internal/schema"
 	"github.com/tenure/tenure/internal/system"
+	"github.com/tenure/tenure/ledger"
 	tenure "github.com/tenure/tenure/sdk/go"
 )
 
@@ -88,6 +89,7 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 		s.handlers.Operations(),
 		s.runs.Operations(),
 		s.leasing.Operations(),
+		ledger.New(s.db).Operations(),
 	)...)
 }
 

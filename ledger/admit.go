@@ -1,0 +1,231 @@
+package ledger
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/problem"
+)
+
+type admissionRequest struct {
+	OnProcedure
+	Submission Submission `json:"submission"`
+}
+
+type batchRequest struct {
+	OnProcedure
+	Submissions    []Submission `json:"submissions" is:"batch" minItems:"1"`
+	StopAtDecision bool         `json:"stop_at_decision,omitzero" doc:"End at the first receipt whose state_after is not the state that its phase needs."`
+}
+
+// AdmissionBatch holds the receipts of a batch, in the order of its submissions.
+type AdmissionBatch struct {
+	Receipts []AdmissionReceipt `json:"receipts"`
+}
+
+func (s *Service) admitOne(ctx context.Context, c *op.Call, in admissionRequest) (AdmissionReceipt, error) {
+	receipts, err := s.Admit(ctx, refIn(c, in.ProcedureID), c.Actor(), []Submission{in.Submission}, false)
+	if p := problem.As(err); p != nil && p.Code == caseConflict {
+		err = conflictAt("submission", p.Errors[0].Message)
+	}
+	if err != nil {
+		return AdmissionReceipt{}, err
+	}
+	return receipts[0], nil
+}
+
+func (s *Service) admitBatch(ctx context.Context, c *op.Call, in batchRequest) (AdmissionBatch, error) {
+	receipts, err := s.Admit(ctx, refIn(c, in.ProcedureID), c.Actor(), in.Submissions, in.StopAtDecision)
+	return AdmissionBatch{receipts}, err
+}
+
+// Admit gives each submission a receipt in one transaction, which locks only this
+// procedure. It requires the policy's evaluator. The caller answers for the rest: that
+// the actor holds procedure_evaluate here, and that the submissions fit their schema.
+func (s *Service) Admit(ctx context.Context, ref ProcedureRef, actor auth.Actor, submissions []Submission, stopAtDecision bool) ([]AdmissionReceipt, error) {
+	// BEGIN and COMMIT travel with their neighbours, which halves the round trips of a pgx.Tx.
+	conn, err := s.db.Acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if conn.Conn().PgConn().TxStatus() != 'I' {
+			_, _ = conn.Exec(ctx, `ROLLBACK`) // If this fails, Release closes the connection.
+		}
+		conn.Release()
+	}()
+	a := admission{conn: conn.Conn(), ref: ref, actor: actor}
+	if err := a.begin(ctx, submissions); err != nil {
+		return nil, ref.explain(err)
+	}
+	if actor.SubjectID != a.policy.EvaluatorID {
+		return nil, problem.Forbidden("subject %q is not the evaluator of procedure %q", actor.SubjectID, ref.ID)
+	}
+	receipts := make([]AdmissionReceipt, 0, len(submissions))
+	for i := range submissions {
+		receipt, err := a.take(i, &submissions[i])
+		if err != nil {
+			return nil, err
+		}
+		receipts = append(receipts, *receipt)
+		if stopAtDecision && receipt.StateAfter != receipt.Submission.Phase.Needs() {
+			break
+		}
+	}
+	if err := a.commit(ctx); err != nil {
+		return nil, err
+	}
+	return receipts, nil
+}
+
+// admission is one transaction on one procedure.
+type admission struct {
+	conn  *pgx.Conn
+	ref   ProcedureRef
+	actor auth.Actor
+
+	account
+	now time.Time
+	// The keys of each submission, and what is known of those cases and references.
+	caseKeys, evidenceKeys [][]byte
+	cases                  map[string]*AdmissionReceipt
+	evidenceAccepted       map[string]bool
+
+	// added holds the new receipts, a column at a time.
+	added struct {
+		sequences              []int64
+		improvements           []*float64
+		caseKeys, evidenceKeys [][]byte
+		outcomes               []string
+		documents, digests     [][]byte
+	}
+}
+
+// lockSQL also settles, for this transaction alone, what the server's settings and
+// statistics must not: that the commit reaches the disk, that a frontend which hangs
+// loses the lock, and that a plan made while the tables were small still uses their indexes.
+const lockSQL = `SELECT ` + accountColumns + `, clock_timestamp(),
+	CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END,
+	set_config('idle_in_transaction_session_timeout', '30s', true),
+	set_config('enable_seqscan', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)` +
+	fromProcedure + ` FOR NO KEY UPDATE`
+
+// begin locks the procedure and reads the receipts that bear on the submissions.
+func (a *admission) begin(ctx context.Context, submissions []Submission) error {
+	for i := range submissions {
+		a.caseKeys = append(a.caseKeys, a.ref.key(submissions[i].CaseID))
+		a.evidenceKeys = append(a.evidenceKeys, a.ref.key(submissions[i].EvidenceRef))
+	}
+	a.cases, a.evidenceAccepted = make(map[string]*AdmissionReceipt, len(submissions)), make(map[string]bool, len(submissions))
+	var batch pgx.Batch
+	batch.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
+	batch.Queue(lockSQL, a.ref.Tenant, a.ref.Namespace, a.ref.ID).QueryRow(func(row pgx.Row) error {
+		return a.scan(row, &a.now, nil, nil, nil, nil)
+	})
+	// A statement of its own, so that its snapshot holds what the lock waited for.
+	batch.Queue(`SELECT `+receiptColumns+` FROM ledger_receipts
+		WHERE case_key = ANY($1) OR (evidence_key = ANY($2) AND outcome = 'accepted')`,
+		a.caseKeys, a.evidenceKeys).Query(func(rows pgx.Rows) error {
+		earlier, err := pgx.CollectRows(rows, a.ref.scanReceipt)
+		for i := range earlier {
+			a.remember(&earlier[i])
+		}
+		return err
+	})
+	return a.conn.SendBatch(ctx, &batch).Close()
+}
+
+func (a *admission) remember(r *AdmissionReceipt) {
+	a.cases[r.Submission.CaseID] = r
+	if r.Outcome == Accepted {
+		a.evidenceAccepted[r.Submission.EvidenceRef] = true
+	}
+}
+
+// take returns the receipt of submission i: its first one, or a new one that commit will store.
+func (a *admission) take(i int, sub *Submission) (*AdmissionReceipt, error) {
+	if first := a.cases[sub.CaseID]; first != nil {
+		if field := first.Submission.Differs(*sub); field != "" {
+			return nil, conflictAt(indexed("submissions", i),
+				fmt.Sprintf("case %q was submitted with another %s: a corrected case needs a new case_id", sub.CaseID, field))
+		}
+		return first, nil
+	}
+	var r ruling
+	r, a.standing = a.advance(&a.binding, sub, a.evidenceAccepted[sub.EvidenceRef], a.now)
+	receipt := &AdmissionReceipt{
+		SchemaVersion: schemaVersion, Tenant: a.ref.Tenant, Namespace: a.ref.Namespace, ProcedureID: a.ref.ID,
+		Sequence: a.outcomes.Total(), Actor: a.actor, Submission: *sub,
+		Outcome: r.outcome, Reason: r.reason, StateAfter: a.state, Evaluation: r.trial, RecordedAt: a.now,
+	}
+	a.remember(receipt)
+	document, err := json.Marshal(receipt)
+	digest := sha256.Sum256(document)
+	n := &a.added
+	n.sequences = append(n.sequences, int64(receipt.Sequence))
+	n.improvements = append(n.improvements, receipt.qualifyingImprovement())
+	n.caseKeys, n.evidenceKeys = append(n.caseKeys, a.caseKeys[i]), append(n.evidenceKeys, a.evidenceKeys[i])
+	n.outcomes = append(n.outcomes, string(receipt.Outcome))
+	n.documents, n.digests = append(n.documents, document), append(n.digests, digest[:])
+	return receipt, err
+}
+
+const storeSQL = `
+	WITH added AS (
+		INSERT INTO ledger_receipts (procedure, ` + receiptColumns + `)
+		SELECT $1, * FROM unnest($2::bigint[], $3::float8[], $4::bytea[], $5::bytea[], $6::text[], $7::json[], $8::bytea[]))
+	UPDATE ledger_procedures
+	SET (` + standingColumns + `) = ($9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24)
+	WHERE number = $1`
+
+func (a *admission) commit(ctx context.Context) error {
+	n := &a.added
+	if len(n.sequences) == 0 {
+		return nil
+	}
+	if a.state != Candidate && a.lowerBound == nil {
+		if err := a.findBound(ctx); err != nil {
+			return err
+		}
+	}
+	var batch pgx.Batch
+	batch.Queue(storeSQL, append([]any{
+		a.number, n.sequences, n.improvements, n.caseKeys, n.evidenceKeys, n.outcomes, n.documents, n.digests,
+	}, a.fields()...)...)
+	batch.Queue(`COMMIT`)
+	return a.conn.SendBatch(ctx, &batch).Close()
+}
+
+// findBound reads all the trials, which happens once in a procedure's life.
+func (a *admission) findBound(ctx context.Context) error {
+	rows, _ := a.conn.Query(ctx, `
+		SELECT improvement FROM ledger_receipts WHERE procedure = $1 AND improvement IS NOT NULL ORDER BY sequence`, a.number)
+	improvements, err := pgx.CollectRows(rows, pgx.RowTo[float64])
+	if err != nil {
+		return err
+	}
+	for _, d := range a.added.improvements {
+		if d != nil {
+			improvements = append(improvements, *d)
+		}
+	}
+	a.lowerBound = new(bettingBound(&a.policy, improvements))
+	return nil
+}
+
+const caseConflict = "case_conflict"
+
+func conflictAt(location, message string) error {
+	p := problem.Conflict(caseConflict, "%s: %s", location, message)
+	p.Errors = []problem.FieldError{{Location: location, Message: message}}
+	return p
+}
+
+func indexed(array string, i int) string { return fmt.Sprintf("%s[%d]", array, i) }

@@ -1,0 +1,61 @@
+// Package ledger admits evaluations and decides which procedures are active.
+//
+// A receipt is never changed. Only an accepted one moves a procedure's statistics,
+// and it does so in the transaction that stores it. Every outcome and decision
+// comes from one pure function, standing.advance.
+//
+// It is part of the tenure program, and not a Go API for users.
+package ledger
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/tenure/tenure/internal/auth"
+)
+
+// Service keeps the ledgers of all tenants.
+type Service struct{ db *pgxpool.Pool }
+
+// New returns the service.
+func New(db *pgxpool.Pool) *Service { return &Service{db} }
+
+// The limits on texts, as the maxBytes tags repeat them.
+const (
+	MaxIDBytes        = 512
+	MaxReferenceBytes = 2048
+)
+
+// Registration says who first registered an entry, and when.
+type Registration struct {
+	CreatedBy auth.Actor `json:"created_by"`
+	CreatedAt time.Time  `json:"created_at"`
+}
+
+// CaseEvidence is the evidence_ref of a case that has no other. A procedure that was
+// tuned on the case lists it among its source_refs.
+func CaseEvidence(caseID string) string { return "case:" + caseID }
+
+// SortCases puts cases in the order in which to submit them: by the SHA-256 of the
+// context's id, a newline and the case's id. A file's order groups similar cases,
+// finishing order depends on the outcome, and a proposer could shop for a lucky
+// procedure id. Any of those would void the rules' promise.
+func SortCases[T any](contextID string, cases []T, id func(T) string) {
+	type placed struct {
+		place [sha256.Size]byte
+		index int
+	}
+	order := make([]placed, len(cases))
+	for i, c := range cases {
+		order[i] = placed{sha256.Sum256([]byte(contextID + "\n" + id(c))), i}
+	}
+	slices.SortFunc(order, func(a, b placed) int { return bytes.Compare(a.place[:], b.place[:]) })
+	given := slices.Clone(cases)
+	for i, p := range order {
+		cases[i] = given[p.index]
+	}
+}
