@@ -21,12 +21,20 @@ import (
 // Config is what the frontend serves.
 type Config struct {
 	Registry *op.Registry
-	// Authenticate returns the caller that a bearer credential stands for.
-	Authenticate func(ctx context.Context, credential string) (*auth.Caller, error)
+	// Authenticate returns who sent a request.
+	Authenticate func(*http.Request) (*auth.Caller, error)
+	// Observe, if set, is told of each request as it begins, and returns what to tell its status.
+	Observe func(ctx context.Context, route string) (context.Context, func(status int))
 	// Preview serves the operations that are marked as preview.
 	Preview bool
 	// Mounts are served at their paths, for authenticated callers only.
 	Mounts map[string]http.Handler
+	// Hosts are the names that the server answers to. With none listed, it answers to any.
+	Hosts []string
+	// Origins are the web pages that may call it, or *.
+	Origins []string
+	// Issuer is where OAuth clients get a token for PublicURL, if there is such a place.
+	Issuer, PublicURL string
 }
 
 type frontend struct{ Config }
@@ -38,7 +46,7 @@ func New(config Config) http.Handler {
 	router := gin.New()
 	router.HandleMethodNotAllowed = true
 	router.RedirectTrailingSlash = false
-	router.Use(f.correlate, f.limitHeaders)
+	router.Use(f.correlate, f.limitHeaders, f.checkHost, f.checkOrigin)
 	router.NoRoute(func(c *gin.Context) {
 		f.refuse(c, problem.NotFound("there is no such route: /docs lists them"))
 	})
@@ -59,6 +67,7 @@ func New(config Config) http.Handler {
 	for path, handler := range f.Mounts {
 		router.POST(path, f.authenticate, gin.WrapH(handler))
 	}
+	f.serveMetadata(router)
 	router.GET("/docs", f.reference())
 	return router
 }
@@ -72,6 +81,6 @@ func (f *frontend) reference() gin.HandlerFunc {
 			return
 		}
 		c.Header("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'")
-		c.Data(http.StatusOK, "text/html; charset=utf-8", page)
+		send(c, http.StatusOK, "text/html; charset=utf-8", page)
 	}
 }

@@ -1,11 +1,8 @@
 package api
 
 import (
-	"context"
 	"net/http"
 	"regexp"
-	"strings"
-	"time"
 
 	"github.com/gin-gonic/gin"
 	"go.opentelemetry.io/otel/propagation"
@@ -18,7 +15,7 @@ import (
 
 var usableRequestID = regexp.MustCompile(`^[!-~]{1,128}$`)
 
-// correlate gives the request an id and joins the caller's trace.
+// correlate gives the request an id, joins the caller's trace and has the request observed.
 func (f *frontend) correlate(c *gin.Context) {
 	id := c.GetHeader("X-Request-Id")
 	if !usableRequestID.MatchString(id) {
@@ -27,7 +24,18 @@ func (f *frontend) correlate(c *gin.Context) {
 	c.Header("X-Request-Id", id)
 	c.Header("X-Content-Type-Options", "nosniff")
 	ctx := propagation.TraceContext{}.Extract(c.Request.Context(), propagation.HeaderCarrier(c.Request.Header))
-	c.Request = c.Request.WithContext(op.WithRequestID(ctx, id))
+	ctx = op.WithRequestID(ctx, id)
+	if f.Observe != nil {
+		route := "unknown"
+		if c.FullPath() != "" {
+			route = c.Request.Method + " " + c.FullPath()
+		}
+		var ended func(int)
+		ctx, ended = f.Observe(ctx, route)
+		defer func() { ended(c.Writer.Status()) }()
+	}
+	c.Request = c.Request.WithContext(ctx)
+	c.Next()
 }
 
 func (f *frontend) limitHeaders(c *gin.Context) {
@@ -46,14 +54,7 @@ func (f *frontend) limitHeaders(c *gin.Context) {
 
 // authenticate runs before the body is read, so a stranger costs no memory.
 func (f *frontend) authenticate(c *gin.Context) {
-	scheme, credential, _ := strings.Cut(c.GetHeader("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		f.refuse(c, problem.Unauthenticated("send a credential as Authorization: Bearer <key>"))
-		return
-	}
-	ctx, cancel := context.WithTimeout(c.Request.Context(), 10*time.Second)
-	defer cancel()
-	caller, err := f.Authenticate(ctx, strings.TrimSpace(credential))
+	caller, err := f.Authenticate(c.Request)
 	if err != nil {
 		f.refuse(c, err)
 		return

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/gin-gonic/gin"
 	"github.com/go-json-experiment/json"
@@ -58,7 +59,16 @@ func (f *frontend) read(c *gin.Context, o *op.Operation) (req op.Request, err er
 		return req, err
 	}
 	req.Body, err = f.Registry.ReadBody(c.Writer, c.Request)
+	c.Set(bodyRead, err == nil)
 	return req, err
+}
+
+const bodyRead = "body read"
+
+// send gives up on a client that does not take the answer.
+func send(c *gin.Context, status int, contentType string, body []byte) {
+	_ = op.AllowWrite(c.Writer, len(body))
+	c.Data(status, contentType, body)
 }
 
 func (f *frontend) respond(c *gin.Context, status int, response op.Response) {
@@ -87,7 +97,7 @@ func (f *frontend) respond(c *gin.Context, status int, response op.Response) {
 		c.Header("Retry-After", "1")
 	}
 	c.Header("Cache-Control", "no-store")
-	c.Data(status, "application/json", append(body, '\n'))
+	send(c, status, "application/json", append(body, '\n'))
 }
 
 // refuse answers with the problem that err stands for.
@@ -97,9 +107,13 @@ func (f *frontend) refuse(c *gin.Context, err error) {
 		c.Header("Retry-After", fmt.Sprint(math.Ceil(p.RetryAfter.Seconds())))
 	}
 	if p.Status == http.StatusUnauthorized {
-		c.Header("WWW-Authenticate", "Bearer")
+		c.Header("WWW-Authenticate", f.challenge(c.FullPath()))
+	}
+	if c.Request.ContentLength != 0 && !c.GetBool(bodyRead) {
+		// The server reads on to reuse the connection, and must not wait long for a client that it has refused.
+		_ = http.NewResponseController(c.Writer).SetReadDeadline(time.Now().Add(time.Second))
 	}
 	body, _ := json.Marshal(p) // A problem's texts are clean, so this cannot fail.
-	c.Data(p.Status, "application/problem+json", append(body, '\n'))
+	send(c, p.Status, "application/problem+json", append(body, '\n'))
 	c.Abort()
 }

@@ -36,7 +36,7 @@ func (f *frontend) readUpload(c *gin.Context, o *op.Operation, req *op.Request) 
 	if err != nil {
 		return err
 	}
-	if req.Body, err = f.Registry.ReadBody(c.Writer, &http.Request{Body: manifest}); err != nil {
+	if req.Body, err = f.Registry.ReadBody(c.Writer, (&http.Request{Body: manifest}).WithContext(c.Request.Context())); err != nil {
 		return err
 	}
 	file, err := nextPart(form, op.FilePart)

@@ -42,6 +42,7 @@ type dev struct {
 func devCommand() *cobra.Command {
 	d := &dev{roleSettings: newRoleSettings(), port: 7400}
 	d.Examples, d.ReplaceHandlers, d.TaskQueues = true, true, []string{"dev:*"}
+	d.MCP, d.MCPLegacy, d.MCPAllow = true, true, []string{"*"}
 	d.Temporal.Address, d.logLevel = "", slog.LevelWarn
 	cmd := &cobra.Command{
 		Use: "dev", Short: "Run everything on this machine, with no set-up", Args: cobra.NoArgs,

@@ -36,6 +36,7 @@ func serveCommand() *cobra.Command {
 		f.StringVar(&address, "listen", "127.0.0.1:7400", "`HOST:PORT` to listen on")
 		settings.sharedFlags(f)
 		settings.frontendFlags(f)
+		settings.gatewayFlags(f)
 	})
 	return cmd
 }

@@ -1,27 +1,97 @@
 package op
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net/http"
+	"os"
+	"time"
 
 	"github.com/tenure/tenure/internal/problem"
 )
 
-// ReadBody reads a request's body, up to the limit.
+const (
+	// A body gets this long, and a second more for each slowestRate bytes that it has moved.
+	patience    = 5 * time.Second
+	slowestRate = 128 << 10
+	// smallBody is read without asking for room.
+	smallBody = 64 << 10
+	// roomyBodies is how many bodies of the largest size a process holds at once.
+	roomyBodies = 6
+)
+
+// ReadBody reads a request's body, up to the limit. Large bodies share a bounded
+// amount of memory until their requests end, and a slow one is cut off.
 func (r *Registry) ReadBody(w http.ResponseWriter, req *http.Request) ([]byte, error) {
-	limit := r.Limits.BodyBytes
-	if req.ContentLength > int64(limit) {
-		return nil, problem.TooLarge("body", int(req.ContentLength), limit)
+	limit := int64(r.Limits.BodyBytes)
+	switch {
+	case req.ContentLength > limit:
+		return nil, problem.TooLarge("body", int(req.ContentLength), int(limit))
+	case req.Body == http.NoBody:
+		return nil, nil
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, req.Body, int64(limit)))
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+	paced := &pacedReader{http.MaxBytesReader(w, req.Body, limit), http.NewResponseController(w), time.Now().Add(patience)}
+	body := bytes.NewBuffer(make([]byte, 0, min(max(req.ContentLength, 0), smallBody)+bytes.MinRead))
+	_, err := body.ReadFrom(io.LimitReader(paced, smallBody+1))
+	if err == nil && body.Len() > smallBody {
+		size := limit
+		if req.ContentLength > 0 {
+			size = req.ContentLength
+		}
+		if err := r.makeRoom(req.Context(), size); err != nil {
+			return nil, err
+		}
+		body.Grow(int(max(req.ContentLength, 0)))
+		paced.deadline = time.Now().Add(patience)
+		_, err = body.ReadFrom(paced)
+	}
+	_, over := errors.AsType[*http.MaxBytesError](err)
+	switch {
+	case over:
 		return nil, problem.New(http.StatusRequestEntityTooLarge, "too_large", "body: is over the limit of %d bytes", limit)
-	}
-	if err != nil {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, problem.New(http.StatusRequestTimeout, "too_slow", "body: arrived slower than %d KiB a second", slowestRate>>10)
+	case err != nil:
 		return nil, problem.Invalid("body", "did not arrive whole")
 	}
-	return body, nil
+	// The server now watches the connection, and would cancel the request at the deadline.
+	_ = paced.control.SetReadDeadline(time.Time{})
+	return body.Bytes(), nil
+}
+
+func (r *Registry) makeRoom(request context.Context, size int64) error {
+	ctx, cancel := context.WithTimeout(request, 2*time.Second)
+	defer cancel()
+	if r.room.Acquire(ctx, size) != nil {
+		return problem.New(http.StatusServiceUnavailable, "unavailable", "this instance is holding too many large requests: try again")
+	}
+	context.AfterFunc(request, func() { r.room.Release(size) })
+	return nil
+}
+
+type pacedReader struct {
+	body     io.Reader
+	control  *http.ResponseController
+	deadline time.Time
+}
+
+func (p *pacedReader) Read(buffer []byte) (int, error) {
+	_ = p.control.SetReadDeadline(p.deadline)
+	n, err := p.body.Read(buffer)
+	// Speed at first buys no time to stall later.
+	if p.deadline = p.deadline.Add(timeFor(n)); time.Until(p.deadline) > patience {
+		p.deadline = time.Now().Add(patience)
+	}
+	return n, err
+}
+
+func timeFor(size int) time.Duration { return time.Duration(size) * time.Second / slowestRate }
+
+// AllowWrite gives the client time to take that many bytes, and no more.
+func AllowWrite(w http.ResponseWriter, size int) error {
+	return http.NewResponseController(w).SetWriteDeadline(time.Now().Add(2*patience + timeFor(size)))
 }
 
 // IdempotencyKey returns the key in a request's headers, or nil if there is none.

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"runtime/debug"
+	"time"
 
 	"github.com/tenure/tenure/internal/auth"
 	"github.com/tenure/tenure/internal/postgres"
@@ -58,6 +59,12 @@ func (r *Registry) Follow(ctx context.Context, o *Operation, req Request, last s
 
 func (r *Registry) run(ctx context.Context, o *Operation, req Request, work func(context.Context, *Call) error) (p *problem.Problem) {
 	c := &Call{Caller: auth.CallerFrom(ctx), Operation: o.ID, Surface: req.Surface, Upload: req.Upload}
+	started := time.Now()
+	for _, observer := range r.observers {
+		var ended func(Outcome)
+		ctx, ended = observer(ctx, o)
+		defer func() { ended(Outcome{o, c, p, started, time.Since(started)}) }()
+	}
 	defer func() {
 		if v := recover(); v != nil {
 			p = r.Explain(ctx, fmt.Errorf("panic in %s: %v\n%s", o.ID, v, debug.Stack()))
@@ -73,6 +80,9 @@ func (r *Registry) run(ctx context.Context, o *Operation, req Request, work func
 func (r *Registry) admit(ctx context.Context, o *Operation, req Request, c *Call) (err error) {
 	if c.Caller == nil && o.Needs != auth.Nothing {
 		return problem.Unauthenticated("send a credential as Authorization: Bearer <key>")
+	}
+	if err := r.Throttle(c.Caller, o.ID); err != nil {
+		return err
 	}
 	if key := req.IdempotencyKey; key != nil && o.Effect == Keyed {
 		if len(*key) == 0 || len(*key) > maxKeyBytes {

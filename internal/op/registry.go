@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/tenure/tenure/internal/limits"
 )
@@ -21,11 +22,14 @@ type Registry struct {
 	byID       map[string]*Operation
 	models     *models
 	log        *slog.Logger
+	observers  []Observer
+	throttle   *throttle
+	room       *semaphore.Weighted // for large bodies, in bytes
 }
 
 // NewRegistry returns an empty registry.
 func NewRegistry(l limits.Limits, log *slog.Logger) *Registry {
-	return &Registry{Limits: l, byID: map[string]*Operation{}, models: newModels(), log: log}
+	return &Registry{Limits: l, byID: map[string]*Operation{}, models: newModels(), log: log, room: semaphore.NewWeighted(roomyBodies * int64(l.BodyBytes))}
 }
 
 // Add checks the declarations and derives their schemas.

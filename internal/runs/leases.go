@@ -47,7 +47,8 @@ func (s *Service) Grant(ctx context.Context, work workflows.Work, worker string,
 		g.Origin = Origin{r.tenant, r.namespace, r.actor}
 		g.Lease = &lease.Lease{
 			Token: secret, RunID: r.id, Namespace: r.namespace, Handler: r.handler, HandlerVersion: r.version,
-			Attempt: r.attempt, LeaseSeconds: r.leaseSeconds, Traceparent: r.traceparent, Checkpoints: map[string]json.RawMessage{},
+			Attempt: r.attempt, LeaseSeconds: r.leaseSeconds, Checkpoints: map[string]json.RawMessage{},
+			Traceparent: s.Telemetry.Lease(r.traceparent, r.id, r.attempt),
 		}
 		t.fill(r, g.Lease)
 		return g, nil

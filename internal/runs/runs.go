@@ -20,16 +20,20 @@ import (
 	"github.com/tenure/tenure/internal/lease"
 	"github.com/tenure/tenure/internal/limits"
 	"github.com/tenure/tenure/internal/schema"
+	"github.com/tenure/tenure/internal/telemetry"
 )
 
 // Deps are what the service works with.
 type Deps struct {
-	DB       *pgxpool.Pool
-	Engine   *engine.Engine
-	Handlers *handlers.Service
-	Schemas  *schema.Checker
-	Limits   limits.Limits
-	Log      *slog.Logger
+	DB        *pgxpool.Pool
+	Engine    *engine.Engine
+	Handlers  *handlers.Service
+	Schemas   *schema.Checker
+	Limits    limits.Limits
+	Log       *slog.Logger
+	Telemetry *telemetry.Telemetry
+	// MaxOpenRuns bounds the open runs of each tenant. Zero is no bound.
+	MaxOpenRuns int
 	// Draining is closed when the process is to stop: calls that wait then answer at once.
 	Draining <-chan struct{}
 }

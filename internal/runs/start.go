@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
@@ -92,6 +93,9 @@ func (s *Service) admit(ctx context.Context, c *op.Call, plan func(*txn) (draft,
 	// Temporal forgets a workflow id after retention, so the key lives in Postgres.
 	out, err := transact(ctx, s, c, func(t *txn) (started, error) {
 		d, err := plan(t)
+		if err == nil {
+			err = t.checkRoom(ctx, c.Tenant)
+		}
 		if err != nil {
 			return started{}, err
 		}
@@ -107,6 +111,23 @@ func (s *Service) admit(ctx context.Context, c *op.Call, plan func(*txn) (draft,
 	run, err := s.Read(ctx, out.RunID)
 	run.Admission.Replayed = true
 	return run, err
+}
+
+// checkRoom refuses a start past the tenant's cap. Child runs count and are never
+// refused, since their parents could otherwise hold all the room and wait for ever.
+func (t *txn) checkRoom(ctx context.Context, tenant string) error {
+	if t.MaxOpenRuns == 0 {
+		return nil
+	}
+	var open int
+	var batch pgx.Batch
+	batch.Queue(`SELECT pg_advisory_xact_lock(hashtextextended('open runs ' || $1, 0))`, tenant)
+	batch.Queue(`SELECT count(*) FROM (SELECT FROM runs WHERE tenant = $1 AND ended_at IS NULL LIMIT $2) r`, tenant, t.MaxOpenRuns).
+		QueryRow(func(row pgx.Row) error { return row.Scan(&open) })
+	if err := t.tx.SendBatch(ctx, &batch).Close(); err != nil || open < t.MaxOpenRuns {
+		return err
+	}
+	return problem.New(http.StatusTooManyRequests, "too_many_open_runs", "tenant %q has %d open runs, which is the limit: try again when one has ended", tenant, open)
 }
 
 func (t *txn) create(ctx context.Context, d draft) (RunSummary, error) {
@@ -131,7 +152,7 @@ func (t *txn) create(ctx context.Context, d draft) (RunSummary, error) {
 		d.actor.SubjectID, d.actor.CredentialID, d.operation, d.requestHash, d.traceparent,
 		t.Handlers.Queue(d.tenant, h), workflow, h.Retry, h.LeaseSeconds, d.startAt, d.timeout))
 	first := HistoryEntry{Seq: 1, At: summary.CreatedAt, Type: "created", Status: Queued, Actor: &d.actor}
-	t.runs = append(t.runs, &state{id: summary.ID, newEntries: []HistoryEntry{first}, commands: []command{start}})
+	t.runs = append(t.runs, &state{id: summary.ID, status: Queued, newEntries: []HistoryEntry{first}, commands: []command{start}})
 	return summary, err
 }
 

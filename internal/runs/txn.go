@@ -42,6 +42,11 @@ func transact[T any](ctx context.Context, s *Service, c *op.Call, work func(*txn
 	if err == nil {
 		s.watchers.announce(toAnnounce)
 		s.sendSoon(toSend)
+		for _, r := range t.runs {
+			if r.status != r.statusBefore {
+				s.Telemetry.RunBecame(r.status)
+			}
+		}
 	}
 	return out, err
 }

@@ -3,9 +3,11 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"log/slog"
+	"net/http"
 	"slices"
 	"sync"
 
@@ -21,6 +23,7 @@ import (
 	"github.com/tenure/tenure/internal/runs"
 	"github.com/tenure/tenure/internal/schema"
 	"github.com/tenure/tenure/internal/system"
+	"github.com/tenure/tenure/internal/telemetry"
 	"github.com/tenure/tenure/ledger"
 	tenure "github.com/tenure/tenure/sdk/go"
 )
@@ -29,14 +32,18 @@ import (
 type Server struct {
 	Keys *keys.Service
 
-	settings Settings
-	log      *slog.Logger
-	db       *pgxpool.Pool
-	registry *op.Registry
-	engine   *engine.Engine
-	handlers *handlers.Service
-	runs     *runs.Service
-	leasing  *leasing.Service
+	settings  Settings
+	log       *slog.Logger
+	db        *pgxpool.Pool
+	registry  *op.Registry
+	telemetry *telemetry.Telemetry
+	metrics   *http.Server
+	frontend  http.Handler
+	tls       *tls.Config
+	engine    *engine.Engine
+	handlers  *handlers.Service
+	runs      *runs.Service
+	leasing   *leasing.Service
 	// jobs are the handlers named tenure.<job>, which the worker runs.
 	jobs []tenure.Handler
 	// drain tells whatever waits or takes steps that the process is to stop.
@@ -52,7 +59,13 @@ func Open(ctx context.Context, settings Settings, log *slog.Logger) (*Server, er
 	if err != nil {
 		return nil, err
 	}
-	if err := postgres.RequireMigrated(ctx, s.db); err != nil {
+	if err = s.assembleFrontend(); err == nil {
+		err = postgres.RequireMigrated(ctx, s.db)
+	}
+	if err == nil {
+		err = s.serveMetrics()
+	}
+	if err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -65,7 +78,7 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 	if s.db, err = postgres.Open(ctx, settings.DatabaseURL); err != nil {
 		return nil, err
 	}
-	if s.engine, err = engine.Open(settings.Temporal, log); err != nil {
+	if err := s.connect(ctx); err != nil {
 		s.db.Close()
 		return nil, err
 	}
@@ -78,9 +91,10 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 	}, s.db, s.engine, schemas)
 	s.runs = runs.New(runs.Deps{
 		DB: s.db, Engine: s.engine, Handlers: s.handlers, Schemas: schemas, Limits: settings.Limits, Log: log, Draining: draining,
+		Telemetry: s.telemetry, MaxOpenRuns: settings.MaxOpenRuns,
 	})
 	s.leasing = leasing.New(s.runs)
-	about := &system.Service{Registry: s.registry, Postgres: s.db.Ping, Preview: settings.Preview}
+	about := &system.Service{Registry: s.registry, Postgres: s.db.Ping, Preview: settings.Preview, MCP: settings.mcpSummary()}
 	about.Others = map[string]system.Check{"temporal": s.engine.Ping}
 
 	return s, s.registry.Add(slices.Concat(
@@ -93,11 +107,29 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 	)...)
 }
 
+// connect prepares the clients of Temporal and of the collector. Neither need be up.
+func (s *Server) connect(ctx context.Context) (err error) {
+	temporal := s.settings.Temporal
+	if temporal.TLS, err = s.settings.TemporalTLSFiles.client(s.settings.TemporalTLS || temporal.APIKey != ""); err != nil {
+		return err
+	}
+	if s.telemetry, err = telemetry.New(ctx, s.settings.OTLPEndpoint, s.db, s.log); err != nil {
+		return err
+	}
+	s.registry.Observe(s.telemetry.Operation)
+	s.engine, err = engine.Open(temporal, s.log)
+	return err
+}
+
 // Close releases the connections.
 func (s *Server) Close() {
 	s.leasing.Close()
 	s.runs.Close()
 	s.engine.Close()
+	s.telemetry.Close()
+	if s.metrics != nil {
+		s.metrics.Close()
+	}
 	s.db.Close()
 }
 

@@ -3,16 +3,24 @@ package server
 import (
 	"time"
 
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/tenure/tenure/internal/engine"
+	"github.com/tenure/tenure/internal/identity"
 	"github.com/tenure/tenure/internal/limits"
+	"github.com/tenure/tenure/internal/op"
 )
 
 // Settings configure the frontend and the worker. Each is a flag and a TENURE_* variable.
 type Settings struct {
 	DatabaseURL string
 	Temporal    engine.Config
-	Limits      limits.Limits
-	Examples    bool
+	// TemporalTLS is on if it is asked for, has a file, or there is an API key.
+	TemporalTLS                  bool
+	TemporalTLSFiles             TLSFiles
+	MetricsAddress, OTLPEndpoint string
+	Limits                       limits.Limits
+	Examples                     bool
 	// DrainTimeout is how long requests and steps in flight get to finish when a role stops.
 	DrainTimeout time.Duration
 
@@ -20,6 +28,17 @@ type Settings struct {
 	Preview         bool
 	ReplaceHandlers bool
 	TaskQueues      []string
+	MCP, MCPLegacy  bool
+	MCPAllow        []string
+	// ExtendMCP is no flag: it adds the conformance runner's fixtures in a test build.
+	ExtendMCP      func(*sdk.Server)
+	Identity       identity.Config
+	TLS            TLSFiles
+	PublicURL      string
+	Hosts, Origins []string
+	Rates          op.Rates
+	MaxOpenRuns    int
+	DrainDelay     time.Duration
 
 	// The worker's.
 	Concurrency int
@@ -27,5 +46,5 @@ type Settings struct {
 
 // DefaultSettings returns the settings that hold unless a flag changes them.
 func DefaultSettings() Settings {
-	return Settings{Temporal: engine.DefaultConfig(), Limits: limits.Default(), DrainTimeout: 20 * time.Second, Concurrency: 64}
+	return Settings{Temporal: engine.DefaultConfig(), Limits: limits.Default(), Identity: identity.DefaultConfig(), DrainTimeout: 20 * time.Second, Concurrency: 64}
 }

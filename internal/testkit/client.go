@@ -30,6 +30,9 @@ type Response struct {
 	Body   []byte
 }
 
+// Omit, as a header's value, leaves that header out.
+const Omit = "\x00"
+
 // Try sends "METHOD /path?query" and may be called from any goroutine. A body that
 // is a string or bytes goes as it is, any other as JSON. headers are names and values in turn.
 func (c Client) Try(route string, body any, headers ...string) (Response, error) {
@@ -56,8 +59,11 @@ func (c Client) Try(route string, body any, headers ...string) (Response, error)
 		request.Header.Set("Authorization", "Bearer "+c.Key)
 	}
 	for i := 0; i < len(headers); i += 2 {
-		request.Header.Set(headers[i], headers[i+1])
+		if request.Header.Set(headers[i], headers[i+1]); headers[i+1] == Omit {
+			request.Header.Del(headers[i])
+		}
 	}
+	request.Host = request.Header.Get("Host")
 	response, err := httpClient.Do(request)
 	if err != nil {
 		return Response{}, err

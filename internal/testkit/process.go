@@ -55,7 +55,7 @@ func Command(env []string, program string, args ...string) *exec.Cmd {
 func (s *Stack) Env() []string {
 	return []string{
 		"TENURE_URL=" + s.URL, "TENURE_API_KEY=" + s.Key, "TENURE_DATABASE_URL=" + s.Settings.DatabaseURL,
-		"TENURE_TEMPORAL_ADDRESS=" + s.Settings.Temporal.Address, "TENURE_TASK_QUEUE=" + s.Settings.Temporal.TaskQueue, "TENURE_EXAMPLES=true",
+		"TENURE_TEMPORAL_ADDRESS=" + s.Settings.Temporal.Address, "TENURE_TASK_QUEUE=" + s.Settings.Temporal.TaskQueue, "TENURE_EXAMPLES=true", "TENURE_MCP=true",
 	}
 }
 

@@ -30,7 +30,7 @@ func New(t testing.TB, configure ...func(*server.Settings)) *Stack {
 	t.Helper()
 	s := &Stack{Client: Client{T: t}, Settings: server.DefaultSettings()}
 	s.Settings.Temporal.Address, s.Settings.Temporal.TaskQueue = noTemporal, token.New("test")
-	s.Settings.Examples = true
+	s.Settings.Examples, s.Settings.MCP, s.Settings.MCPLegacy, s.Settings.MCPAllow = true, true, true, []string{"*"}
 	for _, change := range configure {
 		change(&s.Settings)
 	}

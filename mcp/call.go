@@ -1,0 +1,135 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	stdjson "encoding/json"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/runs"
+)
+
+// toolName is the form of every tool: a namespace if it is not the default, a name and a version.
+var toolName = regexp.MustCompile(`^(?:([a-z][a-z0-9_-]{0,47})\.)?([a-z][a-z0-9_-]{0,63})_v([1-9][0-9]{0,9})$`)
+
+func (e *endpoint) callTool(ctx context.Context, r *sdk.CallToolRequest) (sdk.Result, error) {
+	arguments := exchangeOf(ctx).arguments
+	if arguments == nil {
+		arguments = r.Params.Arguments
+	}
+	if len(arguments) == 0 || string(arguments) == "null" {
+		arguments = []byte("{}")
+	}
+	key, err := requestKey(r)
+	if err != nil {
+		return refusal(ctx, e.Registry.Explain(ctx, err)), nil
+	}
+	t, ok := e.byName[r.Params.Name]
+	if !ok {
+		return e.callHandler(ctx, r, arguments, key)
+	}
+	if t.MCP == op.Task && !e.Legacy && !hasTasks(r.ClientCapabilities()) {
+		return nil, tasksRequired()
+	}
+	if t.Effect == op.Keyed {
+		if arguments, key, err = takeKey(arguments, key); err != nil {
+			return refusal(ctx, e.Registry.Explain(ctx, err)), nil
+		}
+	}
+	response, p := e.invoke(ctx, t.ID, arguments, key)
+	return e.outcome(ctx, r, response, p, t.MCP == op.Task), nil
+}
+
+func (e *endpoint) callHandler(ctx context.Context, r *sdk.CallToolRequest, input jsontext.Value, key *string) (sdk.Result, error) {
+	parts := toolName.FindStringSubmatch(r.Params.Name)
+	namespace, name := cmp.Or(parts[1], op.DefaultNamespace), parts[2]
+	version, err := strconv.ParseInt(parts[3], 10, 32)
+	unknown := &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("unknown tool %q: tools/list gives those that are on", r.Params.Name)}
+	// A gateway that rules by a tool's name must not be passed with a second spelling of it.
+	if err != nil || parts[1] == op.DefaultNamespace || strings.HasPrefix(name, "tenure") {
+		return nil, unknown
+	}
+	if !e.Legacy && !hasTasks(r.ClientCapabilities()) {
+		if _, p := e.invoke(ctx, "get_handler", map[string]any{"namespace": namespace, "handler": name, "version": version}, nil); p != nil && p.Code == "not_found" {
+			return nil, unknown
+		}
+		return nil, tasksRequired()
+	}
+	response, p := e.invoke(ctx, "start_run", map[string]any{"namespace": namespace, "handler": name, "handler_version": version, "input": input}, key)
+	if p != nil && p.Code == "not_found" {
+		return nil, unknown
+	}
+	return e.outcome(ctx, r, response, p, true), nil
+}
+
+func (e *endpoint) outcome(ctx context.Context, r *sdk.CallToolRequest, response op.Response, p *problem.Problem, asTask bool) sdk.Result {
+	if p != nil {
+		return refusal(ctx, p)
+	}
+	if run, ok := response.Value.(runs.Run); ok && asTask && !e.Legacy {
+		t := taskOf(run.RunSummary, r.ClientCapabilities())
+		t.ResultType = "task"
+		return t
+	}
+	return toolResult(encode(response.Value), false)
+}
+
+func toolResult(value []byte, isError bool) *sdk.CallToolResult {
+	return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: string(value)}}, StructuredContent: stdjson.RawMessage(value), IsError: isError}
+}
+
+// refusal is a result, not an error of the protocol, so that a model reads it and can mend its call.
+func refusal(ctx context.Context, p *problem.Problem) sdk.Result {
+	exchangeOf(ctx).refuse(p)
+	return toolResult(encode(p), true)
+}
+
+const keyInMeta = "tenure/idempotency-key"
+
+// requestKey returns the idempotency key that comes beside a call's arguments, or nil.
+func requestKey(r *sdk.CallToolRequest) (*string, error) {
+	key, err := op.IdempotencyKey(r.Extra.Header)
+	given, ok := r.Params.Meta[keyInMeta]
+	if err != nil || !ok {
+		return key, err
+	}
+	return oneKey("_meta."+keyInMeta, given, key)
+}
+
+// takeKey removes the idempotency key from the arguments.
+func takeKey(arguments []byte, other *string) ([]byte, *string, error) {
+	var members map[string]jsontext.Value
+	if json.Unmarshal(arguments, &members) != nil || members[keyArgument] == nil {
+		return arguments, other, nil
+	}
+	var given any
+	if err := json.Unmarshal(members[keyArgument], &given); err != nil {
+		return nil, nil, problem.Invalid(keyArgument, "must be a string")
+	}
+	delete(members, keyArgument)
+	key, err := oneKey(keyArgument, given, other)
+	return encode(members), key, err
+}
+
+func oneKey(location string, given any, other *string) (*string, error) {
+	key, ok := given.(string)
+	switch {
+	case given == nil:
+		return other, nil
+	case !ok:
+		return nil, problem.Invalid(location, "must be a string")
+	case other != nil && *other != key:
+		return nil, problem.Invalid(location, "differs from the other idempotency key of this request: send one")
+	}
+	return &key, nil
+}

@@ -1,0 +1,80 @@
+package mcp
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+// namespaceHeader is the suffix of the one Mcp-Param header that a gateway may route by.
+const namespaceHeader = "Namespace"
+
+// checkHeaders compares with the body the headers that the SDK does not. A gateway
+// may have routed by them, though Tenure itself authorizes by the body alone.
+func (e *endpoint) checkHeaders(h http.Header, m *message) *jsonrpc.Error {
+	if e.Legacy || m.ID == nil {
+		return nil
+	}
+	switch revision := h.Get("Mcp-Protocol-Version"); {
+	case m.Params.Meta.Revision != "" && revision != m.Params.Meta.Revision:
+		return mirrors(h, "Mcp-Protocol-Version", &m.Params.Meta.Revision)
+	case revision != Revision && (revision != "" || m.Method == "initialize"):
+		return &jsonrpc.Error{
+			Code:    sdk.CodeUnsupportedProtocolVersion,
+			Message: "this endpoint speaks only " + Revision + ": an older host uses /mcp/legacy, if the server has --mcp-legacy",
+			Data:    encode(sdk.UnsupportedProtocolVersionData{Supported: []string{Revision}, Requested: revision}),
+		}
+	case revision == "":
+		return mirrors(h, "Mcp-Protocol-Version", new(Revision))
+	case strings.HasPrefix(m.Method, "tasks/") && m.Params.TaskID != nil:
+		return mirrors(h, "Mcp-Name", m.Params.TaskID)
+	case m.Method != "tools/call" || !toolName.MatchString(m.Params.Name):
+		return nil
+	}
+	var arguments struct {
+		Namespace *string `json:"namespace"`
+	}
+	if t, ok := e.byName[m.Params.Name]; ok && len(t.HeaderSafe()) > 0 && json.Unmarshal(m.Params.Arguments, &arguments) != nil {
+		arguments.Namespace = nil // The operation refuses it, by name.
+	}
+	return mirrors(h, "Mcp-Param-"+namespaceHeader, arguments.Namespace)
+}
+
+// mirrors requires a header to be there once with the body's value, or not at all if the body has none.
+func mirrors(h http.Header, name string, inBody *string) *jsonrpc.Error {
+	mismatch := func(format string, args ...any) *jsonrpc.Error {
+		return &jsonrpc.Error{Code: sdk.CodeHeaderMismatch, Message: "header " + name + " " + fmt.Sprintf(format, args...)}
+	}
+	values := h.Values(name)
+	switch {
+	case inBody == nil && len(values) == 0:
+		return nil
+	case inBody == nil:
+		return mismatch("claims a value that the body does not have")
+	case len(values) != 1:
+		return mismatch("must be sent once, and came %d times", len(values))
+	}
+	value, ok := decodeHeader(values[0])
+	if !ok {
+		return mismatch("is neither printable ASCII nor =?base64?…?=")
+	}
+	if value != *inBody {
+		return mismatch("is %.200q, and the body has %.200q", value, *inBody)
+	}
+	return nil
+}
+
+func decodeHeader(value string) (string, bool) {
+	if rest, ok := strings.CutPrefix(value, "=?base64?"); ok {
+		if encoded, ok := strings.CutSuffix(rest, "?="); ok {
+			decoded, err := base64.StdEncoding.Strict().DecodeString(encoded)
+			return string(decoded), err == nil
+		}
+	}
+	return value, !strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' })
+}

@@ -1,0 +1,136 @@
+package mcp
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/contract"
+	"github.com/tenure/tenure/internal/handlers"
+	"github.com/tenure/tenure/internal/op"
+)
+
+// tool is an operation that this endpoint offers.
+type tool struct {
+	*op.Operation
+	listing *sdk.Tool
+}
+
+const keyArgument = "idempotency_key"
+
+func (e *endpoint) declareTools() error {
+	e.byName = map[string]tool{}
+	unused := slices.Clone(e.Allow)
+	models := e.Registry.Models()
+	for _, o := range e.Registry.Operations() {
+		names := func(name string) bool { return name == "*" || name == o.ToolName() || name == o.ID || name == o.Group }
+		if !o.IsTool() {
+			continue
+		}
+		unused = slices.DeleteFunc(unused, names)
+		if (o.MCP != op.Tool && !slices.ContainsFunc(e.Allow, names)) || (o.Stability == op.Preview && !e.Preview) {
+			continue
+		}
+		listing, err := e.describe(o, models)
+		if err != nil {
+			return err
+		}
+		e.byName[o.ToolName()] = tool{o, listing}
+		e.tools = append(e.tools, tool{o, listing})
+	}
+	if len(unused) > 0 {
+		return fmt.Errorf("--mcp-allow: %q is neither a tool nor a group of tools: /v1/contract/catalog lists them", unused[0])
+	}
+	return nil
+}
+
+func (e *endpoint) describe(o *op.Operation, models map[string]*huma.Schema) (t *sdk.Tool, err error) {
+	arguments := *o.Arguments
+	arguments.Properties = map[string]*huma.Schema{}
+	maps.Copy(arguments.Properties, o.Arguments.Properties)
+	if o.Effect == op.Keyed {
+		arguments.Properties[keyArgument] = &huma.Schema{
+			Type: huma.TypeString, MinLength: new(1), MaxLength: new(256),
+			Description: "Any text that is new for this request. A retry with the same one does the work only once.",
+		}
+	}
+	for _, name := range o.HeaderSafe() {
+		mirrored := *arguments.Properties[name]
+		mirrored.Extensions = map[string]any{"x-mcp-header": namespaceHeader}
+		arguments.Properties[name] = &mirrored
+	}
+	t = &sdk.Tool{
+		Name: o.ToolName(), Title: strings.ToUpper(o.ID[:1]) + strings.ReplaceAll(o.ID[1:], "_", " "), Description: contract.Describe(o),
+		Annotations: &sdk.ToolAnnotations{
+			ReadOnlyHint: o.Effect == op.Read, IdempotentHint: o.Effect == op.Read || o.Effect == op.Idempotent,
+			// Any write may replace or remove something, except in the ledger, which only grows.
+			DestructiveHint: new(o.Effect != op.Read && o.Group != "ledger"),
+			OpenWorldHint:   new(o.Status == http.StatusAccepted || o.Needs == auth.ProviderRun),
+		},
+	}
+	if t.InputSchema, err = contract.SelfContained(e.Registry, &arguments, models); err != nil {
+		return nil, err
+	}
+	// Older hosts check even a problem against the output schema, and a task's output is its job's.
+	if !e.Legacy && o.MCP != op.Task {
+		t.OutputSchema, err = contract.SelfContained(e.Registry, o.Result, models)
+	}
+	return t, err
+}
+
+// listTTLMs is short, so that a handler is seen soon after its worker starts.
+const listTTLMs = 5000
+
+// listTools gives the operations and the first handlers, and on later pages the other handlers.
+func (e *endpoint) listTools(ctx context.Context, r *sdk.ListToolsRequest) (sdk.Result, error) {
+	caller := auth.CallerFrom(ctx)
+	if err := e.Registry.Throttle(caller, "list_handlers"); err != nil {
+		return nil, rpcError(ctx, e.Registry.Explain(ctx, err))
+	}
+	var paging op.Paging
+	if r.Params != nil {
+		paging.Cursor = r.Params.Cursor
+	}
+	page, err := e.Handlers.List(ctx, caller.Tenant, handlers.Filter{Scopes: caller.Scopes(auth.RunStart), OnlyMCP: true}, paging)
+	if err != nil {
+		return nil, rpcError(ctx, e.Registry.Explain(ctx, err))
+	}
+	result := &sdk.ListToolsResult{Tools: []*sdk.Tool{}, Cacheable: sdk.Cacheable{TTLMs: listTTLMs, CacheScope: "private"}}
+	for _, h := range page.Items {
+		result.Tools = append(result.Tools, e.describeHandler(h))
+	}
+	for _, t := range e.tools {
+		if paging.Cursor == "" && t.Offers(caller) {
+			result.Tools = append(result.Tools, t.listing)
+		}
+	}
+	if page.NextCursor != nil {
+		result.NextCursor = *page.NextCursor
+	}
+	return result, nil
+}
+
+func (e *endpoint) describeHandler(h handlers.Handler) *sdk.Tool {
+	t := &sdk.Tool{Name: fmt.Sprintf("%s_v%d", h.Name, h.Version), Description: h.Description, InputSchema: json.RawMessage(`{"type":"object"}`)}
+	if h.Namespace != op.DefaultNamespace {
+		t.Name = h.Namespace + "." + t.Name
+	}
+	if h.InputSchema != nil {
+		t.InputSchema = h.InputSchema
+	}
+	switch {
+	case e.Legacy:
+		t.Description = strings.TrimSpace(t.Description + " This starts a durable run and returns it at once: follow it with tenure_get_run_v1 and wait_seconds.")
+	case len(h.OutputSchema) > 0 && h.OutputSchema[0] == '{':
+		t.OutputSchema = h.OutputSchema
+	}
+	return t
+}

@@ -1,0 +1,137 @@
+// Package mcp is the MCP frontend: tools from operations and handlers, tasks from runs.
+//
+// It keeps no session, and every call goes through the registry's pipeline, so it
+// decides nothing that REST would decide otherwise. It is part of the tenure
+// program, not a Go API for users: that is sdk/go.
+package mcp
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"runtime/debug"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/tenure/tenure/internal/handlers"
+	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/version"
+)
+
+// Revision is the one protocol revision of the main endpoint.
+const Revision = "2026-07-28"
+
+// TasksExtension names the extension by which a run is a task.
+const TasksExtension = "io.modelcontextprotocol/tasks"
+
+// LegacyRevisions lists those of the endpoint for hosts that still send initialize.
+func LegacyRevisions() []string { return []string{"2025-11-25", "2025-06-18", "2025-03-26"} }
+
+// Config is what an endpoint serves.
+type Config struct {
+	Registry *op.Registry
+	Handlers *handlers.Service
+	// Allow turns on opt-in tools, each by its name, its operation's id, its group or *.
+	Allow   []string
+	Preview bool
+	// Legacy speaks LegacyRevisions, which have no tasks: a task tool returns its run.
+	Legacy bool
+	// Count is told of each request that reaches a method.
+	Count func(method string, failed bool)
+	// Extend adds to the protocol server, for the conformance runner's fixtures.
+	Extend func(*sdk.Server)
+}
+
+type endpoint struct {
+	Config
+	tools    []tool
+	byName   map[string]tool
+	protocol http.Handler
+}
+
+const instructions = `Tenure runs functions durably: a run survives crashes and can wait days for a person. ` +
+	`Each tool whose name does not begin with "tenure_" starts a run of one function. ` +
+	`To follow a run without tasks, call tenure_get_run_v1 with wait_seconds until its ended_at is set. ` +
+	`If it lists a question under "waiting", a person must answer it: tell the user. ` +
+	`Pass an idempotency_key where a tool takes one, and the same one when you retry.`
+
+// New returns an endpoint. It expects the caller in the request's context.
+func New(config Config) (http.Handler, error) {
+	e := &endpoint{Config: config}
+	if err := e.declareTools(); err != nil {
+		return nil, err
+	}
+	options := &sdk.ServerOptions{
+		Instructions:              instructions,
+		Capabilities:              &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}, Resources: &sdk.ResourceCapabilities{}},
+		SupportedProtocolVersions: LegacyRevisions(),
+		// Whatever is listed or read depends on who asks.
+		SetCacheable: func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { c.CacheScope = "private" },
+	}
+	if !e.Legacy {
+		options.SupportedProtocolVersions = []string{Revision}
+		options.Capabilities.AddExtension(TasksExtension, map[string]any{})
+	}
+	server := sdk.NewServer(&sdk.Implementation{Name: "tenure", Title: "Tenure", Version: version.Number}, options)
+	e.addResources(server)
+	if !e.Legacy {
+		if err := addTaskMethods(server); err != nil {
+			return nil, err
+		}
+	}
+	server.AddReceivingMiddleware(e.dispatch)
+	if e.Extend != nil {
+		e.Extend(server)
+	}
+	e.protocol = sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, &sdk.StreamableHTTPOptions{
+		Stateless: true, PropagateRequestCancellation: true,
+		// The frontend has checked Host, Origin and size, in ways that work behind a proxy.
+		DisableLocalhostProtection: true, MaxRequestBodyBytes: -1,
+	})
+	return e, nil
+}
+
+// dispatch serves tools and tasks. None is registered with the protocol server: they depend on the caller and on Postgres.
+func (e *endpoint) dispatch(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, request sdk.Request) (result sdk.Result, err error) {
+		// This goroutine is the SDK's, so no recovery further out would save the process.
+		defer func() {
+			if v := recover(); v != nil {
+				result, err = nil, rpcError(ctx, e.Registry.Explain(ctx, fmt.Errorf("panic in %s: %v\n%s", method, v, debug.Stack())))
+			}
+			e.Count(method, err != nil)
+		}()
+		switch r := request.(type) {
+		case *sdk.ListToolsRequest:
+			return e.listTools(ctx, r)
+		case *sdk.CallToolRequest:
+			if toolName.MatchString(r.Params.Name) {
+				return e.callTool(ctx, r)
+			}
+		case *sdk.ServerRequest[*taskParams]:
+			return e.serveTask(ctx, method, r)
+		}
+		return next(ctx, method, request)
+	}
+}
+
+// invoke calls an operation with arguments that are JSON text, or can be made so.
+func (e *endpoint) invoke(ctx context.Context, id string, arguments any, key *string) (op.Response, *problem.Problem) {
+	body, ok := arguments.([]byte)
+	if !ok {
+		body = encode(arguments)
+	}
+	return e.Registry.Invoke(ctx, e.Registry.Operation(id), op.Request{Surface: op.MCP, Body: body, IdempotencyKey: key})
+}
+
+// rpcError is a problem where the protocol has no result to carry it.
+func rpcError(ctx context.Context, p *problem.Problem) error {
+	exchangeOf(ctx).refuse(p)
+	code := jsonrpc.CodeInvalidParams
+	if p.Status >= http.StatusInternalServerError || p.Retryable {
+		code = jsonrpc.CodeInternalError
+	}
+	return &jsonrpc.Error{Code: int64(code), Message: p.Detail, Data: encode(p)}
+}

@@ -1,0 +1,33 @@
+package mcp
+
+import (
+	"context"
+	"strings"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/tenure/tenure/internal/contract"
+	"github.com/tenure/tenure/internal/op"
+)
+
+// addResources offers each operation that is a resource as tenure://NAME. None needs a capability, so all callers see the same.
+func (e *endpoint) addResources(server *sdk.Server) {
+	for _, o := range e.Registry.Operations() {
+		if o.MCP != op.Resource {
+			continue
+		}
+		name := strings.TrimPrefix(o.ID, "get_")
+		resource := &sdk.Resource{URI: "tenure://" + name, Name: name, Description: contract.Describe(o), MIMEType: "application/json"}
+		server.AddResource(resource, func(ctx context.Context, _ *sdk.ReadResourceRequest) (*sdk.ReadResourceResult, error) {
+			response, p := e.invoke(ctx, o.ID, struct{}{}, nil)
+			if p != nil {
+				return nil, rpcError(ctx, p)
+			}
+			result := &sdk.ReadResourceResult{Contents: []*sdk.ResourceContents{{URI: resource.URI, MIMEType: resource.MIMEType, Text: string(encode(response.Value))}}}
+			if name != "readiness" {
+				result.TTLMs = 60_000
+			}
+			return result, nil
+		})
+	}
+}
