@@ -50,6 +50,7 @@ func run(ctx context.Context, args []string) error {
 		migrateCommand(),
 		keysCommand(),
 		runsCommand(),
+		ledgerCommand(),
 	)
 	root.SetArgs(args)
 	return root.ExecuteContext(ctx)

@@ -1,0 +1,155 @@
+package main_test
+
+import (
+	"fmt"
+	"html"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/tenure/tenure/internal/server"
+	. "github.com/tenure/tenure/internal/testkit"
+)
+
+// ledgerUser runs "tenure ledger" with the example's policy and context registered. Seven wins promote under them.
+type ledgerUser struct {
+	*Stack
+	t *testing.T
+}
+
+const resultsHeader = "case_id,baseline_utility,candidate_utility,candidate_cost_units,candidate_latency_ms\n"
+
+func newLedgerUser(t *testing.T, configure ...func(*server.Settings)) ledgerUser {
+	t.Parallel()
+	u := ledgerUser{New(t, configure...), t}
+	u.Key = u.NewKey("acme", "dev", "*", "procedure_evaluate:default")
+	u.ledger(0, "apply", Root("examples", "ledger", "ledger.yaml"))
+	return u
+}
+
+// ledger returns all that the command printed.
+func (u ledgerUser) ledger(code int, args ...string) string {
+	u.t.Helper()
+	r := u.CLI(append([]string{"ledger"}, args...)...)
+	if r.Code != code {
+		u.t.Fatalf("exit code %d, want %d:\n%s%s", r.Code, code, r.Stdout, r.Stderr)
+	}
+	return r.Stdout + r.Stderr
+}
+
+func (u ledgerUser) file(text string) string {
+	path := filepath.Join(u.t.TempDir(), "results.csv")
+	Check(u.t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+func (u ledgerUser) load(code int, rows string, flags ...string) string {
+	u.t.Helper()
+	return u.ledger(code, append([]string{"import", "--procedure", "triage-v2", u.file(resultsHeader + rows)}, flags...)...)
+}
+
+func (u ledgerUser) procedure() Response {
+	return u.Do("POST /v1/ledger/procedures/read", Object{"id": "triage-v2"}).Want(200)
+}
+
+func resultRows(prefix string, n int, cells string) (rows string) {
+	for i := range n {
+		rows += fmt.Sprint(prefix, i, ",", cells, "\n")
+	}
+	return rows
+}
+
+func TestLedgerExampleGivesAVerdictAndAReport(t *testing.T) {
+	u := newLedgerUser(t, func(s *server.Settings) { s.Limits.BatchItems, s.Limits.BodyBytes = 50, 16<<10 })
+	u.ledger(0, "apply", Root("examples", "ledger", "ledger.yaml"))
+	command := []string{"import", "--procedure", "triage-v2", Root("examples", "ledger", "generated-results.csv")}
+	dry := u.ledger(0, append(command, "--dry-run")...)
+	Contains(t, dry, "300 accepted")
+	Equal(t, strings.Contains(dry, "Active") || u.procedure().Raw("outcomes") != "{}", false)
+
+	verdict := "triage-v2 beats triage-v1, shown in 163 trials at 95% confidence."
+	Contains(t, u.ledger(0, command...), "Submitted ", "Active: "+verdict, "163 accepted", "163 sent, 0 already recorded, 137 not needed")
+	first := u.procedure().Raw("")
+	again := u.CLI(append([]string{"ledger", "--json"}, command...)...)
+	Equal(t, Response{T: t, Body: []byte(again.Stdout)}.Raw("qualification_count"), "163")
+	Equal(t, u.procedure().Raw(""), first)
+
+	Contains(t, u.ledger(0, "show", "triage-v2"), verdict, "Candidate to Active (qualified)")
+	Contains(t, u.ledger(0, "verify", "triage-v2"), "163 receipts")
+	path := filepath.Join(t.TempDir(), "report.html")
+	u.ledger(0, "report", "triage-v2", "-o", path)
+	page, err := os.ReadFile(path)
+	Check(t, err)
+	Contains(t, string(page), verdict, "promotes at 2.996", "won<", "Every trial")
+	Equal(t, len(strings.Fields(regexp.MustCompile(`points="(.*?)"`).FindStringSubmatch(string(page))[1])), 163)
+
+	_, err = u.DB.Exec(t.Context(), `UPDATE ledger_procedures SET utility_sum = 1`)
+	Check(t, err)
+	Contains(t, u.ledger(1, "verify", "triage-v2"), "mean_candidate_utility")
+	Contains(t, u.ledger(1, "show", "absent"), `no procedure "absent"`)
+}
+
+func TestImportExitsWithTheState(t *testing.T) {
+	u := newLedgerUser(t)
+	wins, losses := resultRows("win", 20, "0,1,0,1"), resultRows("loss", 20, "1,0,0,1")
+	Contains(t, u.load(4, losses, "--phase", "monitoring"), "20 not sent, because monitoring needs an Active procedure")
+	Contains(t, u.load(4, resultRows("win", 3, "0,1,0,1")), "undecided against triage-v1 after 3 of 400 trials")
+	Contains(t, u.load(0, wins), "4 sent, 3 already recorded, 13 not needed")
+	Contains(t, u.load(0, losses), "0 sent")
+	Contains(t, u.load(3, losses, "--phase", "Monitoring"), "Suspended: triage-v2 was promoted, and 7 monitoring trials later it had fallen behind")
+	Equal(t, u.procedure().Raw("outcomes"), `{"accepted":14}`)
+	Contains(t, u.ledger(0, "report", "triage-v2"), "<h2>Monitoring", "Active → Suspended")
+}
+
+func TestImportSendsNothingThatItWouldRegret(t *testing.T) {
+	u := newLedgerUser(t)
+	u.load(4, "first,0,1,0,1\n")
+	wins := resultRows("win", 40, "0,1,0,1")
+	Contains(t, u.load(1, wins+"first,1,1,0,1\n"), `line 42: case "first" was submitted with another baseline_utility`)
+	Contains(t, u.load(1, wins+"last,0,1,0,soon\n"), "line 42", "soon")
+	gaps := "a,0,1,0,\nb,0,1,0,\nc,0,85,0,1\nd,0,1,0,\n"
+	Contains(t, u.load(1, gaps+wins), "4 of the 44 cases", "candidate_latency_ms is missing", "lines 2-3, 5", "candidate_utility is outside 0 to 1", "line 4")
+	Contains(t, u.load(1, wins, "--set", "evidence_ref=run-7"), "evidence_ref repeats", "lines 3-41")
+	Contains(t, u.load(1, wins, "--set", "baseline_revision=v0"), "is not the procedure's")
+	Contains(t, u.load(1, wins, "--set", "status=cancelled"), "status is cancelled")
+	Contains(t, u.load(1, wins, "--baseline", "a", "--candidate", "b"), "one FILE, or both")
+	Equal(t, u.procedure().Raw("outcomes"), `{"accepted":1}`)
+
+	Contains(t, u.load(4, gaps, "--allow-unmeasured"), "1 accepted, 1 rejected, 3 unknown_consumption")
+	held := "Unmeasured cases held the promotion back: without them it would have come at trial 7."
+	Contains(t, u.load(4, resultRows("win", 8, "0,1,0,"), "--set", "latency_ms=5"), held)
+	Contains(t, u.ledger(0, "report", "triage-v2"), held, "Cost or latency is missing.", "as a total loss, which is what decides",
+		"In 8 of the trials <code>candidate_latency_ms=5</code> was stated")
+}
+
+func TestImportJoinsTwoFilesUnderTheFixedRule(t *testing.T) {
+	u := newLedgerUser(t)
+	u.ledger(0, "apply", u.file(`
+policy: {id: fixed, algorithm: fixed_budget_hoeffding_v1, evaluator_id: dev, evaluation_contract: right-queue-v1, qualification_trials: 600,
+  confidence_delta: 0.05, min_improvement: 0, min_candidate_utility: 0, max_cost_units: 9, max_latency_ms: 9, max_failure_streak: 2}
+procedure: {id: p, context_id: triage, instructions: x, source_refs: [none]}`))
+	scores := func(cells string) string {
+		return u.file("id,utility,cost_units,latency_ms,calls\n" + resultRows("c", 700, cells))
+	}
+	Contains(t, u.ledger(3, "import", "--procedure", "p", "--baseline", scores("0.5,1,1,1"), "--candidate", scores("0.55,2,3,1"), "--column", "case_id=id"),
+		"Rejected: p was not shown to beat triage-v1 in 600 trials", "mean gain +0.050, and +0.100 at trial 600 promotes", `not read: ["calls"]`)
+	Contains(t, u.ledger(0, "report", "p"), "Mean gain, trial by trial", "600 won", `<td class="n">1200`)
+}
+
+func TestUsersTextStaysTextInTheReportAndTheTerminal(t *testing.T) {
+	u := newLedgerUser(t)
+	hostile := "</code><script src=//x></script><img src=x onerror='a()'>{{.}}\x1b[2J"
+	u.Do("POST /v1/ledger/procedures", Object{
+		"id": hostile, "policy_id": "triage-policy", "context_id": "triage", "instructions": hostile, "source_refs": []string{"none"},
+	}).Want(200)
+	rows := resultRows(hostile, 60, "0,1,0,1")
+	u.ledger(4, "import", "--procedure", hostile, "--allow-unmeasured", u.file(resultsHeader+resultRows(hostile+"lost", 1, "0,1,0,")))
+	printed := u.ledger(0, "import", "--procedure", hostile, "--set", "detail="+hostile, u.file(resultsHeader+rows))
+	Equal(t, strings.Contains(printed+u.ledger(0, "show", hostile), "\x1b"), false)
+
+	page := u.ledger(0, "report", hostile)
+	Contains(t, html.UnescapeString(page), hostile+"lost0", "<td><code>"+u.Do("POST /v1/ledger/procedures/read", Object{"id": hostile}).Text("decisions.0.case_id"))
+	Equal(t, regexp.MustCompile(`<script|<img|<link|href=|url\(|https?:|ZgotmplZ`).FindString(page), "")
+}

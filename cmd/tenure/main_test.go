@@ -1,0 +1,9 @@
+package main_test
+
+import (
+	"testing"
+
+	"github.com/tenure/tenure/internal/testkit"
+)
+
+func TestMain(m *testing.M) { testkit.Main(m) }
