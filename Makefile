@@ -1,17 +1,38 @@
 # Tools that a machine lacks are installed under .tools, outside the product's go.mod.
 TOOLS := $(CURDIR)/.tools
 export PATH := $(TOOLS)/bin:$(PATH)
+PYTHON_BIN := $(TOOLS)/python/bin
+NODE_BIN := sdk/typescript/node_modules/.bin
 
-.PHONY: test lint generate
+.PHONY: test lint generate lint-sdks format-sdks packages sdk-tools
 
-test: ## Run every test against real Postgres and Temporal, which are installed if missing.
+test: sdk-tools ## Run every test against real Postgres and Temporal, which are installed if missing.
 	go test -race -count=1 -timeout 15m ./...
 
-lint: $(TOOLS)/bin/golangci-lint ## Run the linters.
+lint: $(TOOLS)/bin/golangci-lint lint-sdks ## Run the linters.
 	golangci-lint run ./...
 
 generate: ## Rewrite everything that derives from the operations' declarations.
 	go run ./internal/contract/generate
+
+lint-sdks: sdk-tools
+	$(PYTHON_BIN)/ruff check
+	$(PYTHON_BIN)/ruff format --check
+	$(PYTHON_BIN)/mypy --strict sdk/python/src examples/python
+	$(NODE_BIN)/biome check --error-on-warnings
+	$(NODE_BIN)/tsc --noEmit --project sdk/typescript
+
+format-sdks: sdk-tools ## Format the Python and the TypeScript.
+	$(PYTHON_BIN)/ruff check --quiet --fix-only
+	$(PYTHON_BIN)/ruff format
+	$(NODE_BIN)/biome check --write
+
+packages: sdk-tools ## Build the wheel, the source archive and the npm tarball into dist/.
+	$(PYTHON_BIN)/python -m build --no-isolation --outdir dist sdk/python
+	cd sdk/typescript && npm pack --pack-destination ../../dist
+
+sdk-tools:
+	@scripts/install-sdk-tools
 
 $(TOOLS)/bin/golangci-lint:
 	scripts/install-tool golangci-lint=2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2

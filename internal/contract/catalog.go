@@ -34,13 +34,14 @@ func catalog(operations []*op.Operation) object {
 		}
 		entries[i] = object{
 			"id": o.ID, "group": o.Group, "summary": o.Summary, "stability": o.Stability,
-			"rest":         restEntry(o),
-			"capabilities": o.Capabilities(),
-			"idempotency":  o.Effect,
-			"schemas":      schemas,
-			"sdk":          object{"python": o.ID, "typescript": o.ID[:1] + pascal(o.ID)[1:]},
-			"mcp":          mcp,
-			"tests":        o.Tests,
+			"rest":            restEntry(o),
+			"capabilities":    o.Capabilities(),
+			"idempotency":     o.Effect,
+			"timeout_seconds": o.Timeout.Seconds(),
+			"schemas":         schemas,
+			"sdk":             object{"python": o.ID, "typescript": o.ID[:1] + pascal(o.ID)[1:]},
+			"mcp":             mcp,
+			"tests":           o.Tests,
 		}
 		if o.ReplacedBy != "" {
 			entries[i]["replaced_by"] = o.ReplacedBy

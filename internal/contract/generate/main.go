@@ -1,4 +1,5 @@
-// Command generate writes contracts/ from the operations' declarations. Run it from the repository's root.
+// Command generate writes contracts/ from the operations' declarations, and the SDKs'
+// methods and types from contracts/. Run it from the repository's root.
 package main
 
 import (
@@ -6,16 +7,24 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/tenure/tenure/internal/sdkgen"
 	"github.com/tenure/tenure/internal/server"
 )
 
 func main() {
-	files, err := server.ContractFiles()
+	contracts, err := server.ContractFiles()
 	if err != nil {
 		log.Fatal(err)
 	}
-	for name, content := range files {
-		if err := os.WriteFile(filepath.Join("contracts", name), content, 0o644); err != nil {
+	files, err := sdkgen.Files(contracts["openapi.json"], contracts["public-sdk-surface.json"])
+	if err != nil {
+		log.Fatal(err)
+	}
+	for name, content := range contracts {
+		files[filepath.Join("contracts", name)] = content
+	}
+	for path, content := range files {
+		if err := os.WriteFile(path, content, 0o644); err != nil {
 			log.Fatal(err)
 		}
 	}

@@ -1,0 +1,155 @@
+"""HTTP on httpx and asyncio."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import ssl
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from ._download import DownloadHead
+from ._errors import APIError, TransportError
+from ._events import EventReader
+from ._operation import Operation
+from ._request import CONNECT_TIMEOUT, Request
+from ._settings import Settings
+from ._upload import AsyncContent, Upload
+
+try:
+    import httpx
+except ImportError as missing:
+    raise ImportError("tenure.aio needs httpx: install tenure[httpx]") from missing
+
+T = TypeVar("T")
+
+
+def connect(ssl_context: ssl.SSLContext | None) -> httpx.AsyncClient:
+    # Long polls hold their connections, so a cap on those would starve other calls.
+    limits = httpx.Limits(max_connections=None, max_keepalive_connections=64)
+    return httpx.AsyncClient(verify=ssl_context or True, limits=limits)
+
+
+@contextmanager
+def _network(request: Request) -> Iterator[None]:
+    try:
+        yield
+    except httpx.RequestError as error:
+        # httpx's error holds the request, and so the credential.
+        raise request.broken(error, isinstance(error, httpx.TimeoutException)) from None
+
+
+async def _chunks(upload: Upload) -> AsyncIterator[bytes]:
+    if isinstance(upload.source, AsyncIterable):
+        yield upload.head
+        async for chunk in upload.source:
+            yield chunk
+        yield upload.tail
+        return
+    chunks = upload.chunks()
+    while (read := await asyncio.to_thread(next, chunks, None)) is not None:
+        yield read
+
+
+class AsyncDownload(DownloadHead):
+    """Content as it arrives. Iterate over it, read it or save it, once; or else close it."""
+
+    def __init__(self, request: Request, response: httpx.Response) -> None:
+        super().__init__(response.status_code, dict(response.headers))
+        self._request, self._response = request, response
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async with self:
+            with _network(self._request):
+                async for chunk in self._response.aiter_bytes():
+                    yield chunk
+
+    async def read(self) -> bytes:
+        return b"".join([chunk async for chunk in self])
+
+    async def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the content to a file, which is left as it was if the download breaks off."""
+        async with self:
+            with self._replacing(path) as file:
+                async for chunk in self:
+                    await asyncio.to_thread(file.write, chunk)
+
+    async def close(self) -> None:
+        await self._response.aclose()
+
+    async def __aenter__(self) -> AsyncDownload:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+async def _unread(download: AsyncDownload) -> AsyncDownload:
+    return download
+
+
+@dataclass(frozen=True)
+class AsyncTransport:
+    settings: Settings
+    http: httpx.AsyncClient
+
+    async def call(self, operation: Operation, arguments: Mapping[str, Any], content: AsyncContent | None = None) -> Any:
+        request = Request(self.settings, operation, arguments, content)
+
+        async def read(answer: AsyncDownload) -> Any:
+            return request.decode(answer.status, await answer.read())
+
+        return await self._retry(request, read)
+
+    async def download(self, operation: Operation, arguments: Mapping[str, Any]) -> AsyncDownload:
+        return await self._retry(Request(self.settings, operation, arguments), _unread)
+
+    async def items(self, operation: Operation, arguments: Mapping[str, Any], max_items: int | None) -> AsyncIterator[Any]:
+        while max_items is None or max_items > 0:
+            page = await self.call(operation, arguments)
+            for item in page["items"][:max_items]:
+                yield item
+            if not page["next_cursor"]:
+                return
+            arguments = {**arguments, "cursor": page["next_cursor"]}
+            if max_items is not None:
+                max_items -= len(page["items"])
+
+    async def collect(self, operation: Operation, arguments: Mapping[str, Any], max_items: int | None) -> list[Any]:
+        return [item async for item in self.items(operation, arguments, max_items)]
+
+    async def follow(self, operation: Operation, arguments: Mapping[str, Any], last_event_id: str | None) -> AsyncIterator[Any]:
+        request = Request(self.settings, operation, arguments)
+        events = EventReader(request, last_event_id)
+        while not events.ended:
+            async with await self._retry(request, _unread) as stream:
+                try:
+                    async for chunk in stream:
+                        for event in events.feed(chunk):
+                            yield event
+                    events.closed()
+                except TransportError as error:
+                    await asyncio.sleep(events.broke(error))
+
+    async def _retry(self, request: Request, read: Callable[[AsyncDownload], Awaitable[T]]) -> T:
+        while True:
+            try:
+                return await read(await self._send(request))
+            except (APIError, TransportError) as error:
+                await asyncio.sleep(request.pause(error))
+
+    async def _send(self, request: Request) -> AsyncDownload:
+        outgoing = self.http.build_request(
+            request.operation.method,
+            self.settings.url + request.target,
+            headers={name.encode(): value for name, value in request.wire_headers().items()},
+            content=_chunks(request.upload) if request.upload else request.body,
+            timeout=httpx.Timeout(request.timeout, connect=min(request.timeout, CONNECT_TIMEOUT)),
+        )
+        with _network(request):
+            answer = AsyncDownload(request, await self.http.send(outgoing, stream=True))
+        if not request.answered(answer.status, answer.headers):
+            raise request.refusal(answer.status, answer.headers, await answer.read())
+        return answer

@@ -1,0 +1,191 @@
+"""Serving handlers."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import logging
+import os
+import queue
+import signal
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar, overload
+
+from ._client import Client
+from ._handler import Handler
+from ._hints import Schema
+from ._pass import log
+from ._serving import Serving, spawn
+from ._settings import Credential
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Worker:
+    """Works on the runs of its handlers. It needs only the server's URL and a key with run_work.
+
+    Args:
+        url, api_key, namespace: As for Client.
+        client: To call the server with, in place of those three.
+        name: Shown in the runs' histories. The host's name and the process id by default.
+        concurrency: How many runs of each handler are worked on at once.
+        drain_timeout: The seconds that steps in flight get to finish when the worker stops.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        api_key: Credential | None = None,
+        *,
+        namespace: str | None = None,
+        client: Client | None = None,
+        name: str | None = None,
+        concurrency: int = 8,
+        drain_timeout: float = 20,
+    ) -> None:
+        if concurrency < 1:
+            raise ValueError(f"concurrency is {concurrency}, and must be at least 1")
+        # Put off, so that a module of handlers can be imported where there is no server.
+        self._connect: Callable[[], Client] = lambda: client or Client(url, api_key, namespace=namespace)
+        self._name, self._concurrency, self._drain_timeout = name, concurrency, drain_timeout
+        self._handlers: dict[tuple[str, int], Handler] = {}
+        # Of the ways to wake a thread, only this one is safe in a signal handler.
+        self._stops: queue.SimpleQueue[BaseException | None] = queue.SimpleQueue()
+
+    @overload
+    def handler(self, function: F) -> F: ...
+    @overload
+    def handler(
+        self,
+        *,
+        name: str | None = None,
+        version: int = 1,
+        description: str | None = None,
+        mcp: bool = False,
+        max_attempts: int | None = None,
+        initial_backoff: float | None = None,
+        max_backoff: float | None = None,
+        lease_seconds: float | None = None,
+        input_schema: Schema | None = None,
+        output_schema: Schema | None = None,
+    ) -> Callable[[F], F]: ...
+    def handler(
+        self,
+        function: F | None = None,
+        *,
+        name: str | None = None,
+        version: int = 1,
+        description: str | None = None,
+        mcp: bool = False,
+        max_attempts: int | None = None,
+        initial_backoff: float | None = None,
+        max_backoff: float | None = None,
+        lease_seconds: float | None = None,
+        input_schema: Schema | None = None,
+        output_schema: Schema | None = None,
+    ) -> F | Callable[[F], F]:
+        """Serve a function that takes a Context, or an AsyncContext, and the fields of a run's input.
+
+        Args:
+            name: The function's by default.
+            version: Raise it when a schema changes, or the order or meaning of steps does.
+            description: The docstring by default. Models read it if mcp is set.
+            mcp: Offer the handler as an MCP task tool.
+            max_attempts: Between two waits. 3 by default.
+            initial_backoff, max_backoff: The pause after a failure doubles from 1 to 60 seconds by default.
+            lease_seconds: How long the worker may be silent before a run goes to another. 30 by default.
+            input_schema, output_schema: In place of those that the type hints give.
+        """
+
+        def add(function: F) -> F:
+            key = (name or function.__name__, version)
+            if key in self._handlers:
+                raise ValueError(f"the worker already has version {version} of handler {key[0]!r}")
+            registration = {
+                "version": version,
+                "description": inspect.getdoc(function) if description is None else description,
+                "mcp": mcp,
+                "retry": {"max_attempts": max_attempts, "initial_seconds": initial_backoff, "max_seconds": max_backoff},
+                "lease_seconds": lease_seconds,
+                "input_schema": input_schema,
+                "output_schema": output_schema,
+            }
+            self._handlers[key] = Handler(function, key[0], registration)
+            return function
+
+        if function is not None and not callable(function):
+            raise TypeError(f"give the handler's name as name={function!r}")
+        return add if function is None else add(function)
+
+    def run(self) -> None:
+        """Register the handlers and work until stop is called or, in the main thread, SIGINT or SIGTERM comes.
+
+        Each run in hand then finishes its step and is given back, which uses no attempt. This
+        waits for a server that is down, and raises APIError if it refuses a handler or the key.
+        """
+        loop = asyncio.new_event_loop()
+
+        def turn() -> None:
+            loop.run_forever()
+            loop.close()
+
+        spawn(turn)
+        try:
+            with self._stopping_on_signals():
+                self._serve(loop)
+        finally:
+            loop.call_soon_threadsafe(loop.stop)
+
+    async def run_async(self) -> None:
+        """Like run, with async handlers on the caller's loop. Cancelling it stops the worker too."""
+        loop = asyncio.get_running_loop()
+        with self._stopping_on_signals(), ThreadPoolExecutor(1) as thread:
+            serving = loop.run_in_executor(thread, self._serve, loop)
+            try:
+                await asyncio.shield(serving)
+            except asyncio.CancelledError:
+                self.stop()
+                await serving
+                raise
+
+    def stop(self) -> None:
+        """Make run drain and return. Any thread may call this."""
+        self._stops.put(None)
+
+    def _serve(self, loop: asyncio.AbstractEventLoop) -> None:
+        if not self._handlers:
+            raise ValueError("the worker has no handlers")
+        if not log.hasHandlers():
+            log.addHandler(logging.StreamHandler())
+            log.setLevel(log.level or logging.INFO)
+        name = self._name or f"{socket.gethostname()}:{os.getpid()}"
+        serving = Serving(self._connect(), name, self._concurrency, loop, self._stops.put)
+        try:
+            serving.start(list(self._handlers.values()))
+            refusal = self._stops.get()
+        finally:
+            serving.drain(self._drain_timeout)
+            self._stops = queue.SimpleQueue()
+        if refusal:
+            raise refusal
+
+    @contextmanager
+    def _stopping_on_signals(self) -> Iterator[None]:
+        def stop(*_: object) -> None:
+            for number in before:
+                signal.signal(number, signal.SIG_DFL)  # A second signal ends the process.
+            self.stop()
+
+        in_main = threading.current_thread() is threading.main_thread()
+        before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if in_main}
+        for number in before:
+            signal.signal(number, stop)
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)

@@ -1,0 +1,33 @@
+import pytest
+
+from tenure import APIError
+
+
+def test_handler_is_registered_read_and_deleted(client):
+    client.register_handler("manual", version=2, description="By hand.")
+    assert client.get_handler("manual")["version"] == 2
+    assert "manual" in [handler["name"] for handler in client.list_handlers()["items"]]
+    assert client.delete_handler("manual", version=2)["versions"] == [2]
+
+
+def test_run_is_worked_on_with_bare_leases(client):
+    def lease():
+        return client.acquire_lease(handler="manual", wait_seconds=60)["lease_token"]
+
+    client.register_handler("manual", retry={"initial_seconds": 0.01})
+    assert client.acquire_lease(handler="manual") is None
+    run_id = client.start_run(handler="manual")["id"]
+
+    token = lease()
+    assert client.heartbeat_lease(lease_token=token, progress={"fraction": 0.5}) == {"cancel_requested": False}
+    client.save_checkpoint(lease_token=token, key="one", value=[1])
+    assert client.read_checkpoint(lease_token=token, key="one")["value"] == [1]
+    assert client.release_lease(lease_token=token) == {"status": "queued"}
+    with pytest.raises(APIError, match="lease_lost"):
+        client.heartbeat_lease(lease_token=token)
+
+    assert client.fail_lease(lease_token=lease(), error={"message": "not yet"}) == {"status": "queued"}
+    assert client.suspend_lease(lease_token=lease(), waits=[{"key": "go", "event": "go"}]) == {"status": "waiting"}
+    client.raise_execution_event(run_id, name="go")
+    client.complete_lease(lease_token=lease(), result="done")
+    assert client.wait_for_result(run_id) == "done"

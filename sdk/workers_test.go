@@ -1,0 +1,125 @@
+package sdk_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	. "github.com/tenure/tenure/internal/testkit"
+)
+
+const scenarioFolder = "sdk/testdata/scenario"
+
+var goScenario = sync.OnceValues(func() (string, error) { return Build(scenarioFolder) })
+
+// scenario is a run of the same handler in any language: steps a and b, a question, and steps c, d and e.
+type scenario struct {
+	*Stack
+	command func(t *testing.T, env []string) *exec.Cmd
+	t       *testing.T
+	dir     string
+}
+
+func inEachLanguage(t *testing.T, test func(*testing.T, scenario)) {
+	t.Parallel()
+	for language, command := range map[string]func(*testing.T, []string) *exec.Cmd{
+		"go": func(t *testing.T, env []string) *exec.Cmd {
+			binary, err := goScenario()
+			Check(t, err)
+			return Command(env, binary)
+		},
+		"python": func(t *testing.T, env []string) *exec.Cmd {
+			return Python(t, env, "-S", Root(scenarioFolder, "worker.py"))
+		},
+		"typescript": func(t *testing.T, env []string) *exec.Cmd {
+			NodeProject(t, scenarioFolder)
+			return Node(t, env, filepath.Join(scenarioFolder, "worker.mjs"))
+		},
+	} {
+		t.Run(language, func(t *testing.T) {
+			t.Parallel()
+			test(t, scenario{NewWorking(t), command, t, t.TempDir()})
+		})
+	}
+}
+
+// worker starts a process that has only a URL and a key with run_work.
+func (s scenario) worker(url string) *Process {
+	key := s.NewKey("acme", "worker", "run_work:default:scenario")
+	return Spawn(s.t, s.command(s.t, []string{"TENURE_URL=" + url, "TENURE_API_KEY=" + key}))
+}
+
+// runInto starts the handler as an MCP tool, answers its question there, and returns once it is held in a step.
+func (s scenario) runInto(worker *Process, key string) (id string, release func()) {
+	hold := filepath.Join(s.dir, "hold-"+key)
+	Check(s.t, os.WriteFile(hold, nil, 0o644))
+	worker.Await("serving")
+	id = s.Tool("scenario_v1", Object{"dir": s.dir}).Want(200).Text("result.taskId")
+	Equal(s.t, s.Task(id, "input_required").Text("result.inputRequests.name.params.message"), "Who is it for?")
+	s.Elicited(id, "name", Object{"name": "the team"}).Want(200)
+	Eventually(s.t, "step "+key+" begins", func() bool { return strings.HasSuffix(s.effects(), key) })
+	return id, func() { Check(s.t, os.Remove(hold)) }
+}
+
+func (s scenario) effects() string {
+	text, _ := os.ReadFile(filepath.Join(s.dir, "effects"))
+	return strings.ReplaceAll(string(text), "\n", "")
+}
+
+func (s scenario) completes(id, effects string) {
+	s.t.Helper()
+	task := s.Task(id, "completed")
+	Equal(s.t, task.Text("result.result.structuredContent.done"), "abcde")
+	Equal(s.t, task.Text("result.result.structuredContent.name"), "the team")
+	Equal(s.t, s.effects(), effects)
+}
+
+func TestKilledWorkerRepeatsOnlyTheStepInFlight(t *testing.T) {
+	inEachLanguage(t, func(_ *testing.T, s scenario) {
+		first := s.worker(s.URL)
+		id, release := s.runInto(first, "d")
+		first.Kill()
+		release()
+		s.worker(s.URL)
+		s.completes(id, "abcdde")
+	})
+}
+
+func TestSIGTERMFinishesTheStepAndGivesTheRunBack(t *testing.T) {
+	inEachLanguage(t, func(t *testing.T, s scenario) {
+		front := newGate(t, s.URL)
+		first := s.worker(front.URL)
+		id, release := s.runInto(first, "c")
+		front.awaitPolls(true)
+		first.Signal(syscall.SIGTERM)
+		front.awaitPolls(false)
+		release()
+		Equal(t, first.Wait(), 0)
+		Equal(t, s.effects(), "abc")
+
+		s.worker(s.URL)
+		s.completes(id, "abcde")
+		Equal(t, s.Run(id).Raw("attempt"), "1")
+	})
+}
+
+func TestWorkerOutlastsItsFrontend(t *testing.T) {
+	inEachLanguage(t, func(t *testing.T, s scenario) {
+		front := newGate(t, s.URL)
+		front.shut()
+		worker := s.worker(front.URL)
+		worker.Await("not answering")
+		front.open()
+
+		id, release := s.runInto(worker, "c")
+		front.shut()
+		release()
+		front.awaitRefused("/v1/leases/checkpoint")
+		front.open()
+		s.completes(id, "abcde")
+	})
+}
