@@ -6,6 +6,7 @@ package activities
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/worker"
@@ -39,7 +40,7 @@ func (a *Activities) work(ctx context.Context, work workflows.Work) (workflows.N
 	if err != nil || grant.Lease == nil {
 		return grant.Next, err
 	}
-	service := &direct{runs: a.Runs, activity: ctx}
+	service := &direct{runs: a.Runs, activity: ctx, every: lease.Seconds(grant.Lease.LeaseSeconds) / 4, told: time.Now()}
 	h, ok := a.Handlers[grant.Lease.Handler]
 	if ok {
 		runner := execution.Runner{Service: service, Log: a.Runs.Log, Draining: a.Runs.Draining}
@@ -65,11 +66,15 @@ type direct struct {
 	runs     *runs.Service
 	activity context.Context
 	next     *workflows.Next
+	// Temporal is told that the activity lives only this often, whatever progress there is to report.
+	every time.Duration
+	told  time.Time
 }
 
 func (d *direct) Heartbeat(ctx context.Context, in lease.Heartbeat) (lease.LeaseState, error) {
 	state, _, err := d.runs.Heartbeat(ctx, in)
-	if err == nil && d.activity.Err() == nil {
+	if err == nil && d.activity.Err() == nil && time.Since(d.told) >= d.every {
+		d.told = time.Now()
 		// It blocks while Temporal is down, and the lease must be renewed all the same.
 		go activity.RecordHeartbeat(d.activity)
 	}

@@ -99,7 +99,9 @@ func TestHeadersMustAgreeWithTheBody(t *testing.T) {
 	t.Parallel()
 	s := New(t)
 	id := s.Start("echo", 1)
-	list := func(arguments Object, headers ...string) Response { return s.Tool("tenure_list_runs_v1", arguments, headers...) }
+	list := func(arguments Object, headers ...string) Response {
+		return s.Tool("tenure_list_runs_v1", arguments, headers...)
+	}
 	shop := Object{"namespace": "shop"}
 	for name, response := range map[string]Response{
 		"no version":                 list(nil, "Mcp-Protocol-Version", Omit),

@@ -42,12 +42,12 @@ type countdownResult struct {
 func countdown(ctx *tenure.Context, in countdownInput) (countdownResult, error) {
 	steps := int(in.Steps)
 	for i := 1; i <= steps; i++ {
-		_, err := tenure.Step(ctx, fmt.Sprint("step-", i), func(ctx context.Context) (int, error) {
+		_, err := tenure.Step(ctx, fmt.Sprint("step-", i), func(ctx context.Context) (time.Time, error) {
 			select {
-			case <-time.After(time.Duration(in.StepMS) * time.Millisecond):
-				return steps - i, nil
+			case finished := <-time.After(time.Duration(in.StepMS) * time.Millisecond):
+				return finished.UTC(), nil
 			case <-ctx.Done():
-				return 0, ctx.Err()
+				return time.Time{}, ctx.Err()
 			}
 		})
 		if err != nil {

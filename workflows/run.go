@@ -50,6 +50,7 @@ func Run(ctx workflow.Context, p Params) (*End, error) {
 		}
 	}
 
+	r.dropWakes()
 	switch end := r.Next.End; {
 	case end.ErrorCode != "":
 		return nil, temporal.NewNonRetryableApplicationError(end.ErrorMessage, end.ErrorCode, nil)
@@ -65,6 +66,12 @@ func (r *run) shouldRollOver() bool {
 	info := workflow.GetInfo(r.ctx)
 	long := info.GetCurrentHistoryLength() >= r.RolloverEvents || info.GetContinueAsNewSuggested()
 	return long && r.wakes.Len() == 0 && !r.cancelUnheard()
+}
+
+func (r *run) dropWakes() {
+	for r.wakes.Len() > 0 {
+		r.wakes.ReceiveAsync(nil)
+	}
 }
 
 func (r *run) cancelUnheard() bool {
@@ -102,9 +109,8 @@ func (r *run) wait() error {
 		selector.AddFuture(r.work, func(workflow.Future) { news = r.finish() })
 	}
 	selector.AddReceive(r.wakes, func(workflow.ReceiveChannel, bool) {
-		for r.wakes.ReceiveAsync(nil) {
-			news = &News{}
-		}
+		r.dropWakes()
+		news = &News{}
 	})
 	if r.Next.Within > 0 {
 		ctx, cancel := workflow.WithCancel(r.ctx)

@@ -51,7 +51,10 @@ func StartTemporal(ctx context.Context, o Options, attributes ...string) (*Tempo
 		args = append(args, "--search-attribute", name+"=Keyword")
 	}
 	if o.Scratch {
-		args = append(args, "--headless", "--sqlite-pragma", "synchronous=OFF")
+		args = append(args, "--headless", "--sqlite-pragma", "synchronous=OFF",
+			// A workflow is deleted only once these have passed, which takes half a minute otherwise.
+			"--dynamic-config-value", `history.transferProcessorUpdateAckInterval="2s"`,
+			"--dynamic-config-value", `history.visibilityProcessorUpdateAckInterval="2s"`)
 	} else {
 		args = append(args, "--ui-port", strconv.Itoa(t.state.UIPort))
 	}

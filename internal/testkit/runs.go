@@ -58,6 +58,12 @@ func (c Client) History(id string) string {
 	return strings.Join(c.Do("GET /v1/runs/"+id+"/history?limit=500", nil).Want(200).Each("items", "type"), " ")
 }
 
+// Lease takes the handler's next run, as a worker over HTTP does.
+func (c Client) Lease(handler string) Response {
+	c.T.Helper()
+	return c.Do("POST /v1/leases", Object{"handler": handler, "wait_seconds": 60}).Want(200)
+}
+
 // Serve runs a user's Go worker over HTTP, and returns once its handlers are registered.
 func (c Client) Serve(handlers ...tenure.Handler) (stop func()) {
 	c.T.Helper()

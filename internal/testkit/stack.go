@@ -29,7 +29,7 @@ type Stack struct {
 func New(t testing.TB, configure ...func(*server.Settings)) *Stack {
 	t.Helper()
 	s := &Stack{Client: Client{T: t}, Settings: server.DefaultSettings()}
-	s.Settings.Temporal.Address, s.Settings.Temporal.TaskQueue = noTemporal, token.New("test")
+	s.Settings.Temporal.Address, s.Settings.Temporal.TaskQueue = NoTemporal, token.New("test")
 	s.Settings.Examples, s.Settings.MCP, s.Settings.MCPLegacy, s.Settings.MCPAllow = true, true, true, []string{"*"}
 	for _, change := range configure {
 		change(&s.Settings)
@@ -46,8 +46,8 @@ func New(t testing.TB, configure ...func(*server.Settings)) *Stack {
 	return s
 }
 
-// noTemporal is a socket that cannot exist, so that a stack without Temporal reaches nobody's.
-const noTemporal = "unix:///dev/null/temporal"
+// NoTemporal is a socket that cannot exist, so that a stack without Temporal reaches nobody's.
+const NoTemporal = "unix:///dev/null/temporal"
 
 // WithTemporal gives a stack the test binary's Temporal.
 func WithTemporal(t testing.TB) func(*server.Settings) {

@@ -1,0 +1,63 @@
+package main_test
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"syscall"
+	"testing"
+
+	"github.com/tenure/tenure/internal/rest"
+	. "github.com/tenure/tenure/internal/testkit"
+)
+
+func TestDevComesBackFromAKillWithItsKeyAndItsRuns(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(t.TempDir(), "my project")
+	Check(t, os.Mkdir(dir, 0o700))
+	in := func(program string, args ...string) *exec.Cmd {
+		cmd := Command(nil, program, args...)
+		cmd.Dir = dir
+		return cmd
+	}
+	freePort := func() string {
+		_, port, _ := net.SplitHostPort(FreeAddress(t))
+		return port
+	}
+	port, envFile := freePort(), filepath.Join(dir, rest.EnvFile)
+	first := Spawn(t, in(Binary(t), "dev", "--port", port))
+	first.Await("curl")
+	env := rest.ReadEnv(envFile)
+	c := Client{T: t, URL: env["TENURE_URL"], Key: env["TENURE_API_KEY"]}
+	info, err := os.Stat(envFile)
+	Check(t, err)
+	Equal(t, info.Mode().Perm(), 0o600)
+
+	// All that it prints works.
+	Contains(t, Run(t, in("sh", "-c", regexp.MustCompile(`curl .*`).FindString(first.Output()))).Stdout, `"status":"queued"`)
+	Contains(t, first.Output(), c.URL+"/mcp", env["TENURE_TEMPORAL_UI_URL"])
+	c.Tool("echo_v1", Object{}).Want(200).Text("result.taskId")
+	c.At(env["TENURE_TEMPORAL_UI_URL"]).With("").Do("GET /", nil).Want(200)
+	Contains(t, Run(t, in("sh", "-c", `. ./.tenure/env && cd / && "$0" migrate && "$0" runs list`, Binary(t))).Stdout, "up to date", "countdown")
+	Contains(t, Run(t, in(Binary(t), "dev", "--port", port, "--dir", "other")).Stderr, "port "+port+" is taken")
+	Contains(t, Run(t, in(Binary(t), "dev", "--port", freePort())).Stderr, `another "tenure dev"`)
+
+	waiting := c.Start("approval", Object{"message": "?"})
+	c.Reaches(waiting, "waiting")
+	interrupted := midway(c)
+	first.Kill()
+	second := Spawn(t, in("sh", "-c", `. ./.tenure/env && exec "$0" dev --port "$1"`, Binary(t), port))
+	second.Await("curl")
+	Equal(t, rest.ReadEnv(envFile), env)
+	resumed(c, interrupted, "attempt_failed")
+	Equal(t, c.Run(waiting).Text("status"), "waiting")
+	Equal(t, Run(t, in(Binary(t), "runs", "answer", waiting, "approve", `{"approved":true}`)).Code, 0)
+	c.Ended(waiting, "succeeded")
+
+	second.Signal(syscall.SIGINT)
+	Equal(t, second.Wait(), 0)
+	_, err = net.Dial("tcp", env["TENURE_TEMPORAL_ADDRESS"])
+	Equal(t, err != nil, true)
+}
