@@ -223,12 +223,14 @@ func growth(b *testing.B, small, large work) {
 }
 
 // heapRise returns how far the live heap of this process, which holds the servers, rose while f ran.
+// What is allocated during a collection counts as live, so each sample takes that off.
 func heapRise(f func()) (kib float64) {
 	live := func() float64 {
-		var stats runtime.MemStats
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
 		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return float64(stats.HeapAlloc) / 1024
+		runtime.ReadMemStats(&after)
+		return (float64(after.HeapAlloc) - float64(after.TotalAlloc-before.TotalAlloc)) / 1024
 	}
 	live() // Pools are emptied by the second collection.
 	before, done, peak := live(), make(chan struct{}), make(chan float64)
@@ -238,7 +240,7 @@ func heapRise(f func()) (kib float64) {
 			case <-done:
 				peak <- most
 				return
-			case <-time.After(5 * time.Millisecond):
+			case <-time.After(2 * time.Millisecond):
 				most = max(most, live())
 			}
 		}

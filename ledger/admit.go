@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/tenure/tenure/internal/auth"
 	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/postgres"
 	"github.com/tenure/tenure/internal/problem"
 )
 
@@ -50,6 +52,9 @@ func (s *Service) admitBatch(ctx context.Context, c *op.Call, in batchRequest) (
 // procedure. It requires the policy's evaluator. The caller answers for the rest: that
 // the actor holds procedure_evaluate here, and that the submissions fit their schema.
 func (s *Service) Admit(ctx context.Context, ref ProcedureRef, actor auth.Actor, submissions []Submission, stopAtDecision bool) ([]AdmissionReceipt, error) {
+	if receipt, err := s.admitAhead(ctx, ref, actor, submissions); receipt != nil || err != nil {
+		return receipt, err
+	}
 	// BEGIN and COMMIT travel with their neighbours, which halves the round trips of a pgx.Tx.
 	conn, err := s.db.Acquire(ctx)
 	if err != nil {
@@ -61,8 +66,8 @@ func (s *Service) Admit(ctx context.Context, ref ProcedureRef, actor auth.Actor,
 		}
 		conn.Release()
 	}()
-	a := admission{conn: conn.Conn(), ref: ref, actor: actor}
-	if err := a.begin(ctx, submissions); err != nil {
+	a := newAdmission(conn, ref, actor, submissions)
+	if err := a.begin(ctx); err != nil {
 		return nil, ref.explain(err)
 	}
 	if actor.SubjectID != a.policy.EvaluatorID {
@@ -79,19 +84,22 @@ func (s *Service) Admit(ctx context.Context, ref ProcedureRef, actor auth.Actor,
 			break
 		}
 	}
-	if err := a.commit(ctx); err != nil {
-		return nil, err
+	if len(a.added.sequences) > 0 {
+		if err := a.commit(ctx); err != nil {
+			return nil, err
+		}
+		s.keep(ref, a.snapshot)
 	}
 	return receipts, nil
 }
 
 // admission is one transaction on one procedure.
 type admission struct {
-	conn  *pgx.Conn
+	db    postgres.Querier
 	ref   ProcedureRef
 	actor auth.Actor
 
-	account
+	snapshot
 	now time.Time
 	// The keys of each submission, and what is known of those cases and references.
 	caseKeys, evidenceKeys [][]byte
@@ -108,26 +116,33 @@ type admission struct {
 	}
 }
 
-// lockSQL also settles, for this transaction alone, what the server's settings and
-// statistics must not: that the commit reaches the disk, that a frontend which hangs
-// loses the lock, and that a plan made while the tables were small still uses their indexes.
-const lockSQL = `SELECT ` + accountColumns + `, clock_timestamp(),
-	CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END,
-	set_config('idle_in_transaction_session_timeout', '30s', true),
-	set_config('enable_seqscan', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)` +
-	fromProcedure + ` FOR NO KEY UPDATE`
-
-// begin locks the procedure and reads the receipts that bear on the submissions.
-func (a *admission) begin(ctx context.Context, submissions []Submission) error {
+func newAdmission(db postgres.Querier, ref ProcedureRef, actor auth.Actor, submissions []Submission) *admission {
+	a := &admission{db: db, ref: ref, actor: actor}
 	for i := range submissions {
-		a.caseKeys = append(a.caseKeys, a.ref.key(submissions[i].CaseID))
-		a.evidenceKeys = append(a.evidenceKeys, a.ref.key(submissions[i].EvidenceRef))
+		a.caseKeys = append(a.caseKeys, ref.key(submissions[i].CaseID))
+		a.evidenceKeys = append(a.evidenceKeys, ref.key(submissions[i].EvidenceRef))
 	}
 	a.cases, a.evidenceAccepted = make(map[string]*AdmissionReceipt, len(submissions)), make(map[string]bool, len(submissions))
+	return a
+}
+
+// settings settle, for one transaction, what the server's own settings and statistics
+// must not: that the commit reaches the disk, that a frontend which hangs loses the
+// lock, and that a plan made while the tables were small still uses their indexes.
+const settings = `CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END,
+	set_config('idle_in_transaction_session_timeout', '30s', true),
+	set_config('enable_seqscan', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`
+
+const lockSQL = `SELECT ` + accountColumns + `, clock_timestamp(), ` + settings + fromProcedure + ` FOR NO KEY UPDATE`
+
+// begin locks the procedure and reads the receipts that bear on the submissions.
+func (a *admission) begin(ctx context.Context) error {
 	var batch pgx.Batch
 	batch.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
 	batch.Queue(lockSQL, a.ref.Tenant, a.ref.Namespace, a.ref.ID).QueryRow(func(row pgx.Row) error {
-		return a.scan(row, &a.now, nil, nil, nil, nil)
+		err := a.scan(row, &a.now, nil, nil, nil, nil)
+		a.readAt, a.readAtHere = a.now, time.Now()
+		return err
 	})
 	// A statement of its own, so that its snapshot holds what the lock waited for.
 	batch.Queue(`SELECT `+receiptColumns+` FROM ledger_receipts
@@ -139,7 +154,7 @@ func (a *admission) begin(ctx context.Context, submissions []Submission) error {
 		}
 		return err
 	})
-	return a.conn.SendBatch(ctx, &batch).Close()
+	return a.db.SendBatch(ctx, &batch).Close()
 }
 
 func (a *admission) remember(r *AdmissionReceipt) {
@@ -177,35 +192,45 @@ func (a *admission) take(i int, sub *Submission) (*AdmissionReceipt, error) {
 	return receipt, err
 }
 
-const storeSQL = `
-	WITH added AS (
-		INSERT INTO ledger_receipts (procedure, ` + receiptColumns + `)
-		SELECT $1, * FROM unnest($2::bigint[], $3::float8[], $4::bytea[], $5::bytea[], $6::text[], $7::json[], $8::bytea[]))
-	UPDATE ledger_procedures
-	SET (` + standingColumns + `) = ($9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24)
-	WHERE number = $1`
+// The two halves of the statement that stores an admission. A condition may go between them.
+const (
+	updateSQL = `
+		WITH moved AS (
+			UPDATE ledger_procedures
+			SET (` + standingColumns + `) = ($9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24)
+			WHERE number = $1`
+	insertSQL = ` RETURNING xmin AS version
+		), added AS (
+			INSERT INTO ledger_receipts (procedure, ` + receiptColumns + `)
+			SELECT $1, n.* FROM moved, unnest($2::bigint[], $3::float8[], $4::bytea[], $5::bytea[], $6::text[], $7::json[], $8::bytea[]) n)
+		SELECT version FROM moved`
+)
+
+// queueStore leaves the version as it is if the statement's condition fails.
+func (a *admission) queueStore(batch *pgx.Batch, sql string, more ...any) {
+	n := &a.added
+	receipts := []any{a.number, n.sequences, n.improvements, n.caseKeys, n.evidenceKeys, n.outcomes, n.documents, n.digests}
+	batch.Queue(sql, slices.Concat(receipts, a.fields(), more)...).Query(func(rows pgx.Rows) error {
+		_, err := pgx.ForEachRow(rows, []any{&a.version}, func() error { return nil })
+		return err
+	})
+}
 
 func (a *admission) commit(ctx context.Context) error {
-	n := &a.added
-	if len(n.sequences) == 0 {
-		return nil
-	}
 	if a.state != Candidate && a.lowerBound == nil {
 		if err := a.findBound(ctx); err != nil {
 			return err
 		}
 	}
 	var batch pgx.Batch
-	batch.Queue(storeSQL, append([]any{
-		a.number, n.sequences, n.improvements, n.caseKeys, n.evidenceKeys, n.outcomes, n.documents, n.digests,
-	}, a.fields()...)...)
+	a.queueStore(&batch, updateSQL+insertSQL)
 	batch.Queue(`COMMIT`)
-	return a.conn.SendBatch(ctx, &batch).Close()
+	return a.db.SendBatch(ctx, &batch).Close()
 }
 
 // findBound reads all the trials, which happens once in a procedure's life.
 func (a *admission) findBound(ctx context.Context) error {
-	rows, _ := a.conn.Query(ctx, `
+	rows, _ := a.db.Query(ctx, `
 		SELECT improvement FROM ledger_receipts WHERE procedure = $1 AND improvement IS NOT NULL ORDER BY sequence`, a.number)
 	improvements, err := pgx.CollectRows(rows, pgx.RowTo[float64])
 	if err != nil {

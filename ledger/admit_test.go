@@ -262,3 +262,20 @@ func TestAdmissionWaitsForNoOtherProcedure(t *testing.T) {
 	defer func() { Check(t, tx.Rollback(t.Context())) }()
 	free.promote()
 }
+
+func TestFrontendNeverActsOnWhatItRemembersAlone(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	here := propose(s.Client, "p", Object{"min_trials": 500})
+	there := here.by(s.Frontend())
+	for i, p := range []procedure{here, here, there, here, there, there, here} {
+		first := p.admit(fmt.Sprint(i)).Want(200)
+		Equal(t, first.Raw("evaluation.number"), fmt.Sprint(i+1))
+		if i == 5 {
+			Equal(t, p.admit("5").Raw(""), first.Raw(""))
+		}
+	}
+	ruled(here.admit("copy", Object{"evidence_ref": "trace:2"}), "rejected", "evidence_reused")
+	here.admit("2", loss).Refused(409, "case_conflict")
+	here.sound(8)
+}

@@ -13,16 +13,23 @@ import (
 	"slices"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/tenure/tenure/internal/auth"
 )
 
 // Service keeps the ledgers of all tenants.
-type Service struct{ db *pgxpool.Pool }
+type Service struct {
+	db        *pgxpool.Pool
+	snapshots *lru.Cache[ProcedureRef, snapshot]
+}
 
 // New returns the service.
-func New(db *pgxpool.Pool) *Service { return &Service{db} }
+func New(db *pgxpool.Pool) *Service {
+	snapshots, _ := lru.New[ProcedureRef, snapshot](keptSnapshots) // Only a size below 1 fails.
+	return &Service{db, snapshots}
+}
 
 // The limits on texts, as the maxBytes tags repeat them.
 const (
