@@ -29,12 +29,21 @@ type Config struct {
 	Runs *runs.Service
 	// Handlers are Tenure's own jobs, and the examples if they are on.
 	Handlers []tenure.Handler
+	// Chores are done beside the worker's own.
+	Chores []Chore
 	// Concurrency bounds the handlers that run at once.
 	Concurrency int
 	// DrainTimeout is how long the steps in flight get to finish when the worker stops.
 	DrainTimeout time.Duration
 	// Ready is called once the worker is polling.
 	Ready func()
+}
+
+// Chore is upkeep that every worker does as it starts, and then at intervals.
+type Chore struct {
+	Name              string
+	Interval, Timeout time.Duration
+	Do                func(context.Context) error
 }
 
 // Run works until ctx is done. It waits for a Temporal that is down.
@@ -68,7 +77,10 @@ func Run(ctx context.Context, c Config) error {
 
 	var chores sync.WaitGroup
 	every := func(interval time.Duration, name string, chore func(context.Context) error) {
-		chores.Go(func() { repeat(ctx, c.Runs, interval, name, chore) })
+		chores.Go(func() { repeat(ctx, c.Runs, Chore{name, interval, time.Minute, chore}) })
+	}
+	for _, chore := range c.Chores {
+		chores.Go(func() { repeat(ctx, c.Runs, chore) })
 	}
 	every(500*time.Millisecond, "relay", c.Runs.Relay)
 	every(3*time.Second, "reconciler", (&runs.Reconciler{Service: c.Runs}).Step)
@@ -107,24 +119,24 @@ func awaitTemporal(ctx context.Context, r *runs.Service) error {
 }
 
 // repeat does a chore until ctx is done, and logs only when it begins to fail and when it works again.
-func repeat(ctx context.Context, r *runs.Service, interval time.Duration, name string, chore func(context.Context) error) {
+func repeat(ctx context.Context, r *runs.Service, chore Chore) {
 	for failing := false; ; {
-		attempt, cancel := context.WithTimeout(ctx, time.Minute)
-		err := chore(attempt)
+		attempt, cancel := context.WithTimeout(ctx, chore.Timeout)
+		err := chore.Do(attempt)
 		cancel()
 		switch {
 		case ctx.Err() != nil:
 			return
 		case err != nil && !failing:
-			r.Log.Warn("a chore is failing, and will be tried again", "chore", name, "error", err)
+			r.Log.Warn("a chore is failing, and will be tried again", "chore", chore.Name, "error", err)
 		case err == nil && failing:
-			r.Log.Info("a chore works again", "chore", name)
+			r.Log.Info("a chore works again", "chore", chore.Name)
 		}
 		failing = err != nil
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(interval):
+		case <-time.After(chore.Interval):
 		}
 	}
 }

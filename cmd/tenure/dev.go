@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/blobs"
 	"github.com/tenure/tenure/internal/devstack"
 	"github.com/tenure/tenure/internal/engine"
 	"github.com/tenure/tenure/internal/keys"
@@ -113,6 +114,9 @@ func (d *dev) startPrograms(ctx context.Context) error {
 		_, err := os.Stat(filepath.Join(dir, program+".json"))
 		return value == "" || (value == saved[variable] && err == nil)
 	}
+	if _, err := os.Stat(filepath.Join(dir, "objects")); d.ObjectsURL == "" || (d.ObjectsURL == saved["TENURE_OBJECTS_URL"] && err == nil) {
+		d.ObjectsURL = blobs.FolderURL(filepath.Join(dir, "objects"))
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		if own("postgres", "TENURE_DATABASE_URL", d.DatabaseURL) {
@@ -197,6 +201,7 @@ func (d *dev) announce() error {
 		{"TENURE_DATABASE_URL", d.DatabaseURL},
 		{"TENURE_TEMPORAL_ADDRESS", d.Temporal.Address},
 		{"TENURE_TEMPORAL_UI_URL", d.Temporal.UIURL},
+		{"TENURE_OBJECTS_URL", d.ObjectsURL},
 	} {
 		fmt.Fprintf(&env, "export %s=%s\n", variable[0], shellWord(variable[1]))
 	}

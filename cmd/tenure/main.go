@@ -51,6 +51,7 @@ func run(ctx context.Context, args []string) error {
 		keysCommand(),
 		runsCommand(),
 		ledgerCommand(),
+		recordsCommand(),
 	)
 	root.SetArgs(args)
 	return root.ExecuteContext(ctx)

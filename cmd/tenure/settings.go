@@ -65,6 +65,8 @@ func (s *roleSettings) sharedFlags(f *pflag.FlagSet) {
 	f.StringVar(&s.TemporalTLSFiles.Key, "temporal-tls-key", "", "PEM `file` of that certificate's key")
 	f.StringVar(&t.TaskQueue, "task-queue", t.TaskQueue, "Tenure's own task `queue`, and the prefix of its handlers' queues")
 	f.Var(&bounded{&t.RolloverEvents, 10}, "rollover-events", "length of history at which a run's workflow continues as new")
+	f.StringVar(&s.ObjectsURL, "objects-url", "", "the object store's `URL`: file:///folder or s3://bucket")
+	f.StringVar(&s.ProvidersFile, "providers", "", "a JSON `file` of OpenAI-compatible model providers")
 	f.BoolVar(&s.Examples, "examples", s.Examples, "offer the handlers echo, countdown and approval")
 	f.DurationVar(&s.DrainTimeout, "drain-timeout", s.DrainTimeout, "how long requests and steps in flight get to finish at shutdown")
 	f.TextVar(&s.logLevel, "log-level", s.logLevel, "least `level` to log: debug, info, warn or error")

@@ -30,6 +30,8 @@ type Options struct {
 	// Scratch gives up safety from a power cut, and Temporal's UI, for speed.
 	// A killed process still loses nothing.
 	Scratch bool
+	// Pgvector passes over a Postgres that lacks that extension.
+	Pgvector bool
 }
 
 // Postgres is a running Postgres.
@@ -50,7 +52,7 @@ func StartPostgres(ctx context.Context, o Options) (*Postgres, error) {
 	if p.state, err = loadState(p.file(".json")); err != nil {
 		return nil, err
 	}
-	bin, err := p.find(ctx, o.Notices)
+	bin, err := p.find(ctx, o)
 	if err != nil {
 		return nil, err
 	}
@@ -113,10 +115,10 @@ func (p *Postgres) prepare(ctx context.Context, bin string, who identity) error 
 const oldestPostgres = 15
 
 // find returns the folder of Postgres's programs. A data folder opens only with the major version that made it.
-func (p *Postgres) find(ctx context.Context, notices io.Writer) (string, error) {
+func (p *Postgres) find(ctx context.Context, o Options) (string, error) {
 	need := p.state.Version
 	for _, bin := range postgresFolders() {
-		if major := postgresMajor(ctx, bin); major >= oldestPostgres && (need == "" || need == strconv.Itoa(major)) {
+		if major := postgresMajor(ctx, bin); major >= oldestPostgres && (need == "" || need == strconv.Itoa(major)) && (!o.Pgvector || hasPgvector(ctx, bin)) {
 			p.state.Version = strconv.Itoa(major)
 			return bin, nil
 		}
@@ -126,11 +128,14 @@ func (p *Postgres) find(ctx context.Context, notices io.Writer) (string, error) 
 	}
 	cache := cached("postgres-" + p.state.Version)
 	if installer := cache.conda(ctx, "postgresql="+p.state.Version, "pgvector"); installer != nil {
-		return cache.path("bin"), cache.install(ctx, notices, "Postgres "+p.state.Version+" from conda-forge", installer)
+		return cache.path("bin"), cache.install(ctx, o.Notices, "Postgres "+p.state.Version+" from conda-forge", installer)
 	}
 	hint := "sudo apt-get install postgresql"
 	if runtime.GOOS == "darwin" {
 		hint = "brew install postgresql@" + p.state.Version
+	}
+	if o.Pgvector {
+		return "", errors.New("there is no Postgres with pgvector: install that extension, or micromamba")
 	}
 	if need != "" {
 		return "", fmt.Errorf("%s was made by Postgres %s, which is not installed: install that version, or use another --dir", p.dir, need)
@@ -155,6 +160,12 @@ func postgresFolders() []string {
 		folders = append(folders, filepath.Join(filepath.Dir(marker), "bin"))
 	}
 	return folders
+}
+
+func hasPgvector(ctx context.Context, bin string) bool {
+	share, _ := exec.CommandContext(ctx, filepath.Join(bin, "pg_config"), "--sharedir").Output()
+	_, err := os.Stat(filepath.Join(strings.TrimSpace(string(share)), "extension", "vector.control"))
+	return err == nil
 }
 
 var firstNumber = regexp.MustCompile(`\d+`)

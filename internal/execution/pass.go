@@ -75,9 +75,13 @@ func (p *Pass) halted() *halt {
 	return p.stop
 }
 
+func (p *Pass) patience() time.Duration {
+	return max(lease.Seconds(p.Lease.LeaseSeconds), 10*time.Second)
+}
+
 // ask repeats a call to the server for as long as the lease could still be good.
 func ask[In, Out any](p *Pass, method func(context.Context, In) (Out, error), in In) (out Out, err error) {
-	patience := max(lease.Seconds(p.Lease.LeaseSeconds), 10*time.Second)
+	patience := p.patience()
 	err = rest.Retry(p.calls, patience, func() (err error) {
 		ctx, cancel := context.WithTimeout(p.calls, patience)
 		defer cancel()

@@ -17,6 +17,10 @@ type Limits struct {
 	EventBytes      int `json:"event_bytes" doc:"Size of the payload of an event or an answer."`
 	PendingEvents   int `json:"pending_events" doc:"Undelivered events of one run."`
 	SchemaBytes     int `json:"schema_bytes" doc:"Size of a handler's or a question's schema."`
+	Artifacts       int `json:"artifacts" doc:"Artifacts of one run."`
+	Collections     int `json:"collections" doc:"Collections of one tenant."`
+	RecordBytes     int `json:"record_bytes" doc:"Size of a record's text."`
+	ImportLines     int `json:"import_lines" doc:"Lines of an import of records."`
 }
 
 // Default returns the limits that hold unless a setting changes them.
@@ -35,5 +39,9 @@ func Default() Limits {
 		EventBytes:      256 << 10,
 		PendingEvents:   1000,
 		SchemaBytes:     64 << 10,
+		Artifacts:       1000,
+		Collections:     1000,
+		RecordBytes:     256 << 10,
+		ImportLines:     5_000_000,
 	}
 }

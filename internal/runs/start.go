@@ -43,6 +43,7 @@ type draft struct {
 	operation   string
 	requestHash []byte
 	traceparent string
+	started     func(runID string) error
 }
 
 // delegatedInputBytes keeps the argument of a user's own workflow inside Temporal's payload limit, escapes included.
@@ -103,6 +104,9 @@ func (s *Service) admit(ctx context.Context, c *op.Call, plan func(*txn) (draft,
 		propagation.TraceContext{}.Inject(ctx, carrier)
 		d.tenant, d.actor, d.operation, d.requestHash, d.traceparent = c.Tenant, c.Actor(), c.Operation, c.RequestHash(), carrier["traceparent"]
 		summary, err := t.create(ctx, d)
+		if err == nil && d.started != nil {
+			err = d.started(summary.ID)
+		}
 		return started{summary.ID, Run{RunSummary: summary, Input: d.input}}, err
 	})
 	if err != nil || !c.Replayed {
@@ -166,6 +170,8 @@ type Job struct {
 	// Input is stored as JSON and shown to whoever reads the run.
 	Input any
 	Tags  []string
+	// Started, if set, is told the run's id in the transaction that makes it.
+	Started func(runID string) error
 }
 
 // StartJob starts a job in the call's namespace, for an operation that is op.Keyed and answers 202.
@@ -182,7 +188,7 @@ func (s *Service) StartJob(ctx context.Context, c *op.Call, plan func(tx pgx.Tx)
 		h := handlers.Complete(c.Namespace, job.Handler, lease.Registration{Retry: job.Retry})
 		h.BuiltIn = true
 		input, err := jsonv2.Marshal(job.Input)
-		return draft{handler: h, job: job.Needs, input: input, tags: job.Tags}, err
+		return draft{handler: h, job: job.Needs, input: input, tags: job.Tags, started: job.Started}, err
 	})
 }
 

@@ -26,6 +26,7 @@ import (
 	"github.com/tenure/tenure/internal/telemetry"
 	"github.com/tenure/tenure/ledger"
 	tenure "github.com/tenure/tenure/sdk/go"
+	"github.com/tenure/tenure/worker"
 )
 
 // Server is the services of one process.
@@ -45,7 +46,8 @@ type Server struct {
 	runs      *runs.Service
 	leasing   *leasing.Service
 	// jobs are the handlers named tenure.<job>, which the worker runs.
-	jobs []tenure.Handler
+	jobs   []tenure.Handler
+	chores []worker.Chore
 	// drain tells whatever waits or takes steps that the process is to stop.
 	drain func()
 }
@@ -96,6 +98,11 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 	s.leasing = leasing.New(s.runs)
 	about := &system.Service{Registry: s.registry, Postgres: s.db.Ping, Preview: settings.Preview, MCP: settings.mcpSummary()}
 	about.Others = map[string]system.Check{"temporal": s.engine.Ping}
+	data, err := s.assembleData(ctx, about.Others)
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
 
 	return s, s.registry.Add(slices.Concat(
 		about.Operations(),
@@ -104,6 +111,7 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 		s.runs.Operations(),
 		s.leasing.Operations(),
 		ledger.New(s.db).Operations(),
+		data,
 	)...)
 }
 

@@ -21,6 +21,8 @@ type Settings struct {
 	MetricsAddress, OTLPEndpoint string
 	Limits                       limits.Limits
 	Examples                     bool
+	// ObjectsURL is the object store's. ProvidersFile is the path of the model providers' configuration.
+	ObjectsURL, ProvidersFile string
 	// DrainTimeout is how long requests and steps in flight get to finish when a role stops.
 	DrainTimeout time.Duration
 

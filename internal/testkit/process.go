@@ -56,6 +56,7 @@ func (s *Stack) Env() []string {
 	return []string{
 		"TENURE_URL=" + s.URL, "TENURE_API_KEY=" + s.Key, "TENURE_DATABASE_URL=" + s.Settings.DatabaseURL,
 		"TENURE_TEMPORAL_ADDRESS=" + s.Settings.Temporal.Address, "TENURE_TASK_QUEUE=" + s.Settings.Temporal.TaskQueue, "TENURE_EXAMPLES=true", "TENURE_MCP=true",
+		"TENURE_OBJECTS_URL=" + s.Settings.ObjectsURL, "TENURE_PROVIDERS=" + s.Settings.ProvidersFile,
 	}
 }
 

@@ -64,19 +64,26 @@ func atExit(stop func()) {
 	shared.stop = append(shared.stop, stop)
 }
 
-var sharedPostgres = sync.OnceValues(func() (*devstack.Postgres, error) {
-	p, err := devstack.StartPostgres(context.Background(), sharedOptions())
+var sharedPostgres = sync.OnceValues(func() (*devstack.Postgres, error) { return startShared(sharedOptions()) })
+
+func startShared(o devstack.Options) (*devstack.Postgres, error) {
+	p, err := devstack.StartPostgres(context.Background(), o)
 	if err != nil {
 		return nil, err
 	}
 	atExit(p.Stop)
 	return p, postgres.MigrateURL(context.Background(), p.URL("template1"))
-})
+}
 
 // Database returns the URL of a fresh, migrated database.
 func Database(t testing.TB) string {
 	t.Helper()
-	p, err := sharedPostgres()
+	return databaseOn(t, sharedPostgres)
+}
+
+func databaseOn(t testing.TB, server func() (*devstack.Postgres, error)) string {
+	t.Helper()
+	p, err := server()
 	Check(t, err)
 	conn, err := pgx.Connect(t.Context(), p.URL("postgres"))
 	Check(t, err)

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/blobs"
 	"github.com/tenure/tenure/internal/keys"
 	"github.com/tenure/tenure/internal/postgres"
 	"github.com/tenure/tenure/internal/server"
@@ -31,6 +32,7 @@ func New(t testing.TB, configure ...func(*server.Settings)) *Stack {
 	s := &Stack{Client: Client{T: t}, Settings: server.DefaultSettings()}
 	s.Settings.Temporal.Address, s.Settings.Temporal.TaskQueue = NoTemporal, token.New("test")
 	s.Settings.Examples, s.Settings.MCP, s.Settings.MCPLegacy, s.Settings.MCPAllow = true, true, true, []string{"*"}
+	s.Settings.ObjectsURL = blobs.FolderURL(t.TempDir())
 	for _, change := range configure {
 		change(&s.Settings)
 	}

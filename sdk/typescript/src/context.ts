@@ -1,6 +1,7 @@
 import { RunFailed, WaitTimeout } from "./errors.js";
-import type { Lease, RunError, Wait } from "./models.js";
+import type { Artifact, Lease, RunError, Wait } from "./models.js";
 import type { Pass } from "./pass.js";
+import type { Content } from "./upload.js";
 
 export interface TimeoutOptions {
   /** The wait rejects with WaitTimeout this long after it began. */
@@ -75,6 +76,15 @@ export class Context {
    */
   step<Result>(key: string, work: (signal: AbortSignal) => Result | Promise<Result>): Promise<Result> {
     return quiet(this.#pass.step(key, () => work(this.signal)) as Promise<Result>);
+  }
+
+  /**
+   * Stream a file to the run, in place of any artifact of that name.
+   *
+   * It is not a step: call it inside one, so that a later attempt does not send the file again.
+   */
+  saveArtifact(name: string, content: Content, options: { contentType?: string | undefined } = {}): Promise<Artifact> {
+    return quiet(this.#pass.saveArtifact(name, content, options.contentType));
   }
 
   /** Report how far the run has come, from 0 to 1. Of reports in quick succession the last is kept. */

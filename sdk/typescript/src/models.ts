@@ -70,6 +70,60 @@ export interface AnswerReceipt {
   accepted_at: string;
 }
 
+export interface Artifact {
+  id: string;
+  name: string;
+  size: number;
+  /** Of the content, in hex. */
+  sha256: string;
+  content_type: string;
+  updated_at: string;
+}
+
+export interface ArtifactPage {
+  items: Artifact[];
+  /** Null on the last page. */
+  next_cursor: string | null;
+}
+
+export interface BuildContextRequest {
+  /** Compare every vector, instead of using the approximate index. */
+  exact?: boolean;
+  filter?: RecordFilter;
+  /** Add the records that are linked to the hits and pass the filter. */
+  graph?: GraphWalk;
+  /** The most hits to begin with, 8 if omitted. */
+  limit?: number;
+  /** Of the passages' texts together, in code points; 12,000 if omitted. */
+  max_characters?: number;
+  /** If omitted, all that the request and the collection allow. */
+  mode?: "lexical" | "vector" | "hybrid";
+  /** Plain words. A record need not have them all. */
+  query?: string;
+  /** If omitted, the collection's embedding of the query. */
+  vector?: number[];
+}
+
+export interface BuildPromptRequest {
+  /** Compare every vector, instead of using the approximate index. */
+  exact?: boolean;
+  filter?: RecordFilter;
+  /** Add the records that are linked to the hits and pass the filter. */
+  graph?: GraphWalk;
+  /** Replaces the system message, which asks for an answer from the sources with citations. */
+  instructions?: string;
+  /** The most hits to begin with, 8 if omitted. */
+  limit?: number;
+  /** Of the passages' texts together, in code points; 12,000 if omitted. */
+  max_characters?: number;
+  /** If omitted, all that the request and the collection allow. */
+  mode?: "lexical" | "vector" | "hybrid";
+  /** Plain words. A record need not have them all. */
+  query?: string;
+  /** If omitted, the collection's embedding of the query. */
+  vector?: number[];
+}
+
 export interface Caller {
   tenant: string;
   /** Who the credential speaks for. */
@@ -77,6 +131,11 @@ export interface Caller {
   credential_id: string;
   grants: Grant[];
   expires_at: string | null;
+}
+
+export interface ChatMessage {
+  role: "system" | "user" | "assistant";
+  content: string;
 }
 
 export interface Checkpoint {
@@ -100,9 +159,61 @@ export interface ChildRun {
   run_id?: string;
 }
 
+export interface ChunkSpan {
+  document_id: string;
+  /** In Unicode code points. */
+  start: number;
+  /** Just past the last. */
+  end: number;
+}
+
+export interface Citation {
+  /** From 1. A prompt asks the model to cite it as [1]. */
+  number: number;
+  record_id: string;
+  /** The record's id, unless it is a chunk. */
+  document_id: string;
+  /** In the document's Unicode code points. */
+  start: number;
+  /** Just past the last. */
+  end: number;
+  /** The file that the record describes. */
+  object?: ObjectRef;
+}
+
+export interface CollectionInfo {
+  name: string;
+  namespace: string;
+  language: string;
+  embedding: ModelRef | null;
+  /** Null in a collection without vectors. */
+  dimensions: number | null;
+  metric: "cosine" | "dot" | "euclidean";
+  records: number;
+  /** How many of the records have one. */
+  vectors: number;
+  /** Searches are exact scans until it is hnsw. */
+  vector_index: "none" | "exact" | "building" | "hnsw";
+  created_at: string;
+}
+
+export interface CollectionInfoPage {
+  items: CollectionInfo[];
+  /** Null on the last page. */
+  next_cursor: string | null;
+}
+
 export interface CompleteLeaseRequest {
   lease_token: string;
   result?: unknown;
+}
+
+export interface CreateEmbeddingsRequest {
+  provider: string;
+  model: string;
+  texts: string[];
+  /** For a model that can shorten its vectors. */
+  dimensions?: number;
 }
 
 export interface CreateKeyRequest {
@@ -112,10 +223,69 @@ export interface CreateKeyRequest {
   expires_at?: string;
 }
 
+export interface DeleteEdgesRequest {
+  edges: EdgeRef[];
+}
+
+export interface DeleteRecordsRequest {
+  /** The chunks of this document. */
+  document_id?: string;
+  filter?: RecordFilter;
+  ids?: string[];
+  /** With one id: refuse with 412 unless a record with this etag is deleted. */
+  if_match?: string;
+}
+
 export interface DeletedHandler {
   name: string;
   /** Empty if there was nothing to delete. */
   versions: number[];
+}
+
+export interface Deletion {
+  /** How many there were to delete. */
+  deleted: number;
+}
+
+export interface Edge {
+  /** A record's id. */
+  source: string;
+  type: string;
+  /** A record's id. */
+  target: string;
+  metadata?: { [key: string]: unknown };
+}
+
+export interface EdgePage {
+  items: Edge[];
+  /** Null on the last page. */
+  next_cursor: string | null;
+}
+
+export interface EdgeRef {
+  /** A record's id. */
+  source: string;
+  type: string;
+  /** A record's id. */
+  target: string;
+}
+
+export interface Embeddings {
+  /** In the order of the texts. */
+  vectors: number[][];
+  dimensions: number;
+  /** Null if the provider reported none. */
+  usage: Usage | null;
+}
+
+export interface EvaluateRetrievalRequest {
+  queries: JudgedQuery[];
+  /** What the judgements name. With documents, the default, a chunk stands for its document, once. */
+  judged?: "documents" | "records";
+  /** How many results count, 10 if omitted. */
+  k?: number;
+  /** The default search if omitted. */
+  settings?: SearchSetting[];
 }
 
 export interface EvaluationContext {
@@ -196,6 +366,12 @@ export interface FieldError {
   message: string;
 }
 
+export interface FoundRecords {
+  items: StoredRecord[];
+  /** The ids that no record has. */
+  missing: string[];
+}
+
 export interface GetAdmissionRequest {
   procedure_id: string;
   case_id: string;
@@ -220,6 +396,42 @@ export interface Grant {
   handler?: string;
   /** A namespace, or * (the default). */
   namespace?: string;
+}
+
+export interface GraphNode {
+  id: string;
+  /** 0 for a start. */
+  depth: number;
+  text: string;
+  metadata: { [key: string]: unknown };
+  /** Set on a chunk of an ingested text. */
+  chunk?: ChunkSpan;
+  /** Set on the record of an ingested file. */
+  object?: ObjectRef;
+  /** Only with include_vectors. */
+  vector?: number[];
+  /** The edge that first led here. */
+  via?: EdgeRef;
+}
+
+export interface GraphSummary {
+  edges: number;
+  /** The edges of each type, for the 500 commonest. */
+  edge_types: { [key: string]: number };
+  /** How many lack the record at either end. */
+  dangling_edges: number;
+  dangling: EdgePage;
+}
+
+export interface GraphWalk {
+  /** The most edges from a start, 1 if omitted. */
+  depth?: number;
+  /** out, from source to target, if omitted. */
+  direction?: "out" | "in" | "both";
+  /** All if omitted. */
+  edge_types?: string[];
+  /** The most records to reach beyond the starts, 50 if omitted. */
+  limit?: number;
 }
 
 export interface Handler {
@@ -302,6 +514,44 @@ export interface Info {
   mcp: MCPSummary;
 }
 
+export interface IngestPlan {
+  /** Without their metadata and vectors. */
+  chunks: NewRecord[];
+  /** How many chunks the document has now. */
+  replaces: number;
+}
+
+export interface IngestRecordArtifactRequest {
+  /** The record's. */
+  id: string;
+  /** The object's: the collection's name if omitted. */
+  bucket?: string;
+  /** The object's: the record's id if omitted. */
+  key?: string;
+  metadata?: { [key: string]: unknown };
+  /** Replace an object with other bytes, instead of refusing with 409. */
+  replace?: boolean;
+  /** Refuse the upload unless it has this SHA-256, in lower-case hex. */
+  sha256?: string;
+  /** What the record is found by: the file's name if omitted. The file is not read for it. */
+  text?: string;
+  /** If omitted, the collection's embedding of the text. */
+  vector?: number[];
+}
+
+export interface IngestTextRequest {
+  document_id: string;
+  text: string;
+  /** The most that a chunk repeats of the one before: a tenth of the size if omitted, and half at most. */
+  chunk_overlap?: number;
+  /** The most code points in a chunk, 1,000 if omitted. */
+  chunk_size?: number;
+  /** Change nothing, and answer 200 with the plan. */
+  dry_run?: boolean;
+  /** Copied to every chunk. */
+  metadata?: { [key: string]: unknown };
+}
+
 export interface IssuedKey {
   id: string;
   subject: string;
@@ -313,6 +563,16 @@ export interface IssuedKey {
   replaced_by: string | null;
   /** Shown once. The replay of a request leaves it out. */
   secret?: string;
+}
+
+export interface JudgedQuery {
+  id: string;
+  /** Grades by id. Above 0 is relevant, and higher is more so. */
+  judgements: { [key: string]: number };
+  /** Plain words. A record need not have them all. */
+  query?: string;
+  /** If omitted, the collection's embedding of the query. */
+  vector?: number[];
 }
 
 export interface Key {
@@ -388,12 +648,43 @@ export interface Limits {
   pending_events: number;
   /** Size of a handler's or a question's schema. */
   schema_bytes: number;
+  /** Artifacts of one run. */
+  artifacts: number;
+  /** Collections of one tenant. */
+  collections: number;
+  /** Size of a record's text. */
+  record_bytes: number;
+  /** Lines of an import of records. */
+  import_lines: number;
 }
 
 export interface MCPSummary {
   enabled: boolean;
   protocol_versions: string[];
   extensions: string[];
+}
+
+export interface ModelRef {
+  provider: string;
+  model: string;
+}
+
+export interface NewRecord {
+  id: string;
+  text: string;
+  /** Makes the record a part of a document, for citations. */
+  chunk?: ChunkSpan;
+  /** Filters see its keys. */
+  metadata?: { [key: string]: unknown };
+  /** A file that the record describes. */
+  object?: ObjectRef;
+  /** If omitted, the collection's embedding of the text. */
+  vector?: number[];
+}
+
+export interface ObjectRef {
+  bucket: string;
+  key: string;
 }
 
 export interface OutcomeCounts {
@@ -403,6 +694,16 @@ export interface OutcomeCounts {
   pending_or_unknown?: number;
   rejected?: number;
   unknown_consumption?: number;
+}
+
+export interface Passage {
+  text: string;
+  citation: Citation;
+  metadata: { [key: string]: unknown };
+  /** Set on a hit. */
+  score?: number;
+  /** Set on a linked record: the edge that led to it. */
+  via?: EdgeRef;
 }
 
 export interface Problem {
@@ -495,6 +796,75 @@ export interface ProposeProcedureRequest {
   source_refs: string[];
 }
 
+export interface Provider {
+  name: string;
+  kind: "builtin" | "openai_compatible";
+  /** Null for the built-in provider. */
+  limits: ProviderLimits | null;
+  /** This tenant's last, or null. */
+  qualification: Qualification | null;
+}
+
+export interface ProviderLimits {
+  /** Texts in one request for embeddings. A larger batch is split. */
+  batch_inputs: number;
+  /** Their total size. */
+  batch_bytes: number;
+  /** For one request. */
+  timeout_seconds: number;
+  /** After a 408, 409, 429, 5xx or a failed connection. */
+  retries: number;
+}
+
+export interface ProviderModel {
+  id: string;
+}
+
+export interface ProviderModelPage {
+  items: ProviderModel[];
+  /** Null on the last page. */
+  next_cursor: string | null;
+}
+
+export interface ProviderPage {
+  items: Provider[];
+  /** Null on the last page. */
+  next_cursor: string | null;
+}
+
+export interface PutCollectionRequest {
+  /** The model's own if omitted. With neither, the collection has no vectors. */
+  dimensions?: number;
+  /** The model that embeds queries, and records that come without a vector. */
+  embedding?: ModelRef;
+  /** A Postgres text-search configuration: english if omitted, simple for no stemming. */
+  language?: string;
+  /** cosine if omitted. */
+  metric?: "cosine" | "dot" | "euclidean";
+}
+
+export interface Qualification {
+  /** Whether every check did. */
+  passed: boolean;
+  checks: QualificationCheck[];
+  checked_at: string;
+}
+
+export interface QualificationCheck {
+  name: "models" | "embeddings" | "chat";
+  passed: boolean;
+  detail: string;
+  latency_ms: number;
+  model?: string;
+}
+
+export interface QualifyProviderRequest {
+  /** Ask this model for one short completion. */
+  chat_model?: string;
+  /** Check this model's vectors and their order in a batch. */
+  embedding_model?: string;
+}
+
 export interface QueryAdmissionsRequest {
   procedure_id: string;
   /** The next_cursor of the page before. */
@@ -514,6 +884,15 @@ export interface QueryProceduresRequest {
   state?: "Candidate" | "Active" | "Rejected" | "Suspended";
 }
 
+export interface QueryRecordsRequest {
+  /** The next_cursor of the page before. */
+  cursor?: string;
+  filter?: RecordFilter;
+  include_vectors?: boolean;
+  /** The most items to return, 50 if omitted. */
+  limit?: number;
+}
+
 export interface Question {
   message: string;
   /** JSON Schema of a flat object of strings, numbers, booleans and choices. */
@@ -531,12 +910,45 @@ export interface ReadCheckpointRequest {
   key: string;
 }
 
+export interface ReadRecordsRequest {
+  ids: string[];
+  include_vectors?: boolean;
+}
+
 export interface Readiness {
   /** Unavailable, with status 503, when Postgres is down; degraded when anything else is. */
   status: "ready" | "degraded" | "unavailable";
   /** For each dependency, ok or down. */
   checks: { [key: string]: string };
   mcp: MCPSummary;
+}
+
+export interface RecordFilter {
+  and?: RecordFilter[];
+  /** A key of the metadata. */
+  field?: string;
+  not?: RecordFilter;
+  op?: "eq" | "ne" | "lt" | "lte" | "gt" | "gte" | "in" | "exists" | "contains" | "prefix";
+  or?: RecordFilter[];
+  /** An array for in, and true or false for exists. */
+  value?: unknown;
+}
+
+export interface RecordWrite {
+  id: string;
+  text: string;
+  /** Makes the record a part of a document, for citations. */
+  chunk?: ChunkSpan;
+  /** Refuse the batch with 412 if the record exists. */
+  if_absent?: boolean;
+  /** Refuse the batch with 412 unless the record has this etag. */
+  if_match?: string;
+  /** Filters see its keys. */
+  metadata?: { [key: string]: unknown };
+  /** A file that the record describes. */
+  object?: ObjectRef;
+  /** If omitted, the collection's embedding of the text. */
+  vector?: number[];
 }
 
 export interface RegisterContextRequest {
@@ -611,6 +1023,22 @@ export interface RegisterPolicyRequest {
 
 export interface ReleaseLeaseRequest {
   lease_token: string;
+}
+
+export interface RetrievedContext {
+  /** The hits, best first, and then the linked records, nearest first. */
+  passages: Passage[];
+  /** How much of the budget they use. */
+  characters: number;
+  /** How many more were found and did not fit. */
+  omitted: number;
+}
+
+export interface RetrievedPrompt {
+  messages: ChatMessage[];
+  citations: Citation[];
+  /** How many more passages were found and did not fit. */
+  omitted: number;
 }
 
 export interface RetryPolicy {
@@ -703,10 +1131,59 @@ export interface RunSummaryPage {
   next_cursor: string | null;
 }
 
+export interface SaveArtifactRequest {
+  lease_token: string;
+  /** Unique in the run. The file's name if omitted. */
+  name?: string;
+}
+
 export interface SaveCheckpointRequest {
   lease_token: string;
   key: string;
   value?: unknown;
+}
+
+export interface SearchHit {
+  id: string;
+  /** Higher is better. Comparable only inside one answer. */
+  score: number;
+  text: string;
+  metadata: { [key: string]: unknown };
+  /** Set on a chunk of an ingested text. */
+  chunk?: ChunkSpan;
+  /** Set on the record of an ingested file. */
+  object?: ObjectRef;
+  /** Only with include_vectors. */
+  vector?: number[];
+}
+
+export interface SearchHits {
+  items: SearchHit[];
+}
+
+export interface SearchRecordsRequest {
+  /** Compare every vector, instead of using the approximate index. */
+  exact?: boolean;
+  filter?: RecordFilter;
+  include_vectors?: boolean;
+  /** 10 if omitted. */
+  limit?: number;
+  /** If omitted, all that the request and the collection allow. */
+  mode?: "lexical" | "vector" | "hybrid";
+  /** Plain words. A record need not have them all. */
+  query?: string;
+  /** If omitted, the collection's embedding of the query. */
+  vector?: number[];
+}
+
+export interface SearchSetting {
+  /** Compare every vector, instead of using the approximate index. */
+  exact?: boolean;
+  filter?: RecordFilter;
+  /** If omitted, all that the request and the collection allow. */
+  mode?: "lexical" | "vector" | "hybrid";
+  /** For the result; the mode if omitted. */
+  name?: string;
 }
 
 export interface SelectProcedureRequest {
@@ -714,6 +1191,16 @@ export interface SelectProcedureRequest {
   context_id: string;
   /** Leave out procedures whose instructions are longer. */
   max_instruction_bytes?: number;
+}
+
+export interface StartProviderRunRequest {
+  model: string;
+  messages: ChatMessage[];
+  /** Ask for content that is JSON of this schema. */
+  json_schema?: unknown;
+  /** The most tokens to generate. */
+  max_tokens?: number;
+  temperature?: number;
 }
 
 export interface StartRunRequest {
@@ -727,6 +1214,44 @@ export interface StartRunRequest {
   tags?: string[];
   /** From the start time, queueing and waits included. None if omitted. */
   timeout_seconds?: number;
+}
+
+export interface StoredObject {
+  size: number;
+  /** Of the content, in hex. */
+  sha256: string;
+  /** Changes when the content does. */
+  etag: string;
+  content_type: string;
+  updated_at: string;
+  bucket: string;
+  key: string;
+}
+
+export interface StoredObjectPage {
+  items: StoredObject[];
+  /** Null on the last page. */
+  next_cursor: string | null;
+}
+
+export interface StoredRecord {
+  id: string;
+  etag: string;
+  updated_at: string;
+  text: string;
+  metadata: { [key: string]: unknown };
+  /** Set on a chunk of an ingested text. */
+  chunk?: ChunkSpan;
+  /** Set on the record of an ingested file. */
+  object?: ObjectRef;
+  /** Only with include_vectors. */
+  vector?: number[];
+}
+
+export interface StoredRecordPage {
+  items: StoredRecord[];
+  /** Null on the last page. */
+  next_cursor: string | null;
 }
 
 export interface Submission {
@@ -753,6 +1278,30 @@ export interface SuspendLeaseRequest {
   waits: Wait[];
 }
 
+export interface Traversal {
+  /** Each once, nearest first. */
+  nodes: GraphNode[];
+  /** Those that were followed. */
+  edges: Edge[];
+  /** Whether the limit, or 5,000 edges, ended the walk before its depth. */
+  truncated: boolean;
+}
+
+export interface TraverseGraphRequest {
+  /** Records' ids. */
+  start: string[];
+  /** The most edges from a start, 1 if omitted. */
+  depth?: number;
+  /** out, from source to target, if omitted. */
+  direction?: "out" | "in" | "both";
+  /** All if omitted. */
+  edge_types?: string[];
+  /** Reach only records that pass it. */
+  filter?: RecordFilter;
+  /** The most records to reach beyond the starts, 50 if omitted. */
+  limit?: number;
+}
+
 export interface Trial {
   /** The trial's place in its phase, from 1. */
   number: number;
@@ -771,6 +1320,12 @@ export interface Trial {
   log_evidence?: number;
   /** Betting rule: the evidence that the gain is below target_improvement. */
   log_futility?: number;
+}
+
+export interface Usage {
+  input_tokens: number | null;
+  output_tokens: number | null;
+  total_tokens: number | null;
 }
 
 export interface VerifyProcedureRequest {
@@ -793,6 +1348,28 @@ export interface Wait {
 export interface Workflow {
   type: string;
   task_queue: string;
+}
+
+export interface WriteEdgesRequest {
+  edges: Edge[];
+}
+
+export interface WriteRecordsRequest {
+  records: RecordWrite[];
+}
+
+export interface WrittenEdges {
+  /** How many distinct edges the batch had. */
+  written: number;
+}
+
+export interface WrittenRecord {
+  id: string;
+  etag: string;
+}
+
+export interface WrittenRecords {
+  items: WrittenRecord[];
 }
 
 /** What createKey takes beside its path. */
@@ -1143,6 +1720,384 @@ export interface SelectProcedureParams {
 /** What verifyProcedure takes beside its path. */
 export interface VerifyProcedureParams {
   procedure_id: string;
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What saveArtifact takes beside its path. */
+export interface SaveArtifactParams {
+  lease_token: string;
+  /** Unique in the run. The file's name if omitted. */
+  name?: string | undefined;
+}
+
+/** What listRunArtifacts takes beside its path. */
+export interface ListRunArtifactsParams {
+  /** The most items to return, 50 if omitted. */
+  limit?: number | undefined;
+  /** The next_cursor of the page before. */
+  cursor?: string | undefined;
+}
+
+/** What getRunArtifact takes beside its path. */
+export interface GetRunArtifactParams {
+  /** Answer 304 if the content has this etag. */
+  if_none_match?: string | undefined;
+  /** One range, such as bytes=0-1023. */
+  range?: string | undefined;
+}
+
+/** What putObject takes beside its path. */
+export interface PutObjectParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+  key: string;
+  /** Refuse with 412 unless the object has this etag. */
+  if_match?: string | undefined;
+  /** Refuse the upload unless it has this SHA-256, in lower-case hex. */
+  sha256?: string | undefined;
+  /** With *, refuse with 412 if the object exists. */
+  if_none_match?: string | undefined;
+}
+
+/** What getObject takes beside its path. */
+export interface GetObjectParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+  key: string;
+  /** Refuse with 412 unless the object has this etag. */
+  if_match?: string | undefined;
+  /** Answer 304 if the content has this etag. */
+  if_none_match?: string | undefined;
+  /** One range, such as bytes=0-1023. */
+  range?: string | undefined;
+}
+
+/** What deleteObject takes beside its path. */
+export interface DeleteObjectParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+  key: string;
+  /** Refuse with 412 unless the object has this etag. */
+  if_match?: string | undefined;
+}
+
+/** What listObjects takes beside its path. */
+export interface ListObjectsParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+  /** Only keys that begin with this. */
+  prefix?: string | undefined;
+  /** The most items to return, 50 if omitted. */
+  limit?: number | undefined;
+  /** The next_cursor of the page before. */
+  cursor?: string | undefined;
+}
+
+/** What putCollection takes beside its path. */
+export interface PutCollectionParams {
+  /** The model's own if omitted. With neither, the collection has no vectors. */
+  dimensions?: number | undefined;
+  /** The model that embeds queries, and records that come without a vector. */
+  embedding?: ModelRef | undefined;
+  /** A Postgres text-search configuration: english if omitted, simple for no stemming. */
+  language?: string | undefined;
+  /** cosine if omitted. */
+  metric?: "cosine" | "dot" | "euclidean" | undefined;
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What getCollection takes beside its path. */
+export interface GetCollectionParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What listCollections takes beside its path. */
+export interface ListCollectionsParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+  /** The most items to return, 50 if omitted. */
+  limit?: number | undefined;
+  /** The next_cursor of the page before. */
+  cursor?: string | undefined;
+}
+
+/** What deleteCollection takes beside its path. */
+export interface DeleteCollectionParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What writeRecords takes beside its path. */
+export interface WriteRecordsParams {
+  records: RecordWrite[];
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What readRecords takes beside its path. */
+export interface ReadRecordsParams {
+  ids: string[];
+  include_vectors?: boolean | undefined;
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What queryRecords takes beside its path. */
+export interface QueryRecordsParams {
+  /** The next_cursor of the page before. */
+  cursor?: string | undefined;
+  filter?: RecordFilter | undefined;
+  include_vectors?: boolean | undefined;
+  /** The most items to return, 50 if omitted. */
+  limit?: number | undefined;
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What deleteRecords takes beside its path. */
+export interface DeleteRecordsParams {
+  /** The chunks of this document. */
+  document_id?: string | undefined;
+  filter?: RecordFilter | undefined;
+  ids?: string[] | undefined;
+  /** With one id: refuse with 412 unless a record with this etag is deleted. */
+  if_match?: string | undefined;
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What importRecords takes beside its path. */
+export interface ImportRecordsParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+  /**
+   * The field with the id, a string or a number. With this or text_field, a line's other fields become
+   * its metadata.
+   */
+  id_field?: string | undefined;
+  /** The fields with the text, which are joined by an empty line. */
+  text_field?: string[] | undefined;
+}
+
+/** What exportRecords takes beside its path. */
+export interface ExportRecordsParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What ingestText takes beside its path. */
+export interface IngestTextParams {
+  document_id: string;
+  text: string;
+  /** The most that a chunk repeats of the one before: a tenth of the size if omitted, and half at most. */
+  chunk_overlap?: number | undefined;
+  /** The most code points in a chunk, 1,000 if omitted. */
+  chunk_size?: number | undefined;
+  /** Change nothing, and answer 200 with the plan. */
+  dry_run?: boolean | undefined;
+  /** Copied to every chunk. */
+  metadata?: { [key: string]: unknown } | undefined;
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What ingestRecordArtifact takes beside its path. */
+export interface IngestRecordArtifactParams {
+  /** The record's. */
+  id: string;
+  /** The object's: the collection's name if omitted. */
+  bucket?: string | undefined;
+  /** The object's: the record's id if omitted. */
+  key?: string | undefined;
+  metadata?: { [key: string]: unknown } | undefined;
+  /** Replace an object with other bytes, instead of refusing with 409. */
+  replace?: boolean | undefined;
+  /** Refuse the upload unless it has this SHA-256, in lower-case hex. */
+  sha256?: string | undefined;
+  /** What the record is found by: the file's name if omitted. The file is not read for it. */
+  text?: string | undefined;
+  /** If omitted, the collection's embedding of the text. */
+  vector?: number[] | undefined;
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What searchRecords takes beside its path. */
+export interface SearchRecordsParams {
+  /** Compare every vector, instead of using the approximate index. */
+  exact?: boolean | undefined;
+  filter?: RecordFilter | undefined;
+  include_vectors?: boolean | undefined;
+  /** 10 if omitted. */
+  limit?: number | undefined;
+  /** If omitted, all that the request and the collection allow. */
+  mode?: "lexical" | "vector" | "hybrid" | undefined;
+  /** Plain words. A record need not have them all. */
+  query?: string | undefined;
+  /** If omitted, the collection's embedding of the query. */
+  vector?: number[] | undefined;
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What buildContext takes beside its path. */
+export interface BuildContextParams {
+  /** Compare every vector, instead of using the approximate index. */
+  exact?: boolean | undefined;
+  filter?: RecordFilter | undefined;
+  /** Add the records that are linked to the hits and pass the filter. */
+  graph?: GraphWalk | undefined;
+  /** The most hits to begin with, 8 if omitted. */
+  limit?: number | undefined;
+  /** Of the passages' texts together, in code points; 12,000 if omitted. */
+  max_characters?: number | undefined;
+  /** If omitted, all that the request and the collection allow. */
+  mode?: "lexical" | "vector" | "hybrid" | undefined;
+  /** Plain words. A record need not have them all. */
+  query?: string | undefined;
+  /** If omitted, the collection's embedding of the query. */
+  vector?: number[] | undefined;
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What buildPrompt takes beside its path. */
+export interface BuildPromptParams {
+  /** Compare every vector, instead of using the approximate index. */
+  exact?: boolean | undefined;
+  filter?: RecordFilter | undefined;
+  /** Add the records that are linked to the hits and pass the filter. */
+  graph?: GraphWalk | undefined;
+  /** Replaces the system message, which asks for an answer from the sources with citations. */
+  instructions?: string | undefined;
+  /** The most hits to begin with, 8 if omitted. */
+  limit?: number | undefined;
+  /** Of the passages' texts together, in code points; 12,000 if omitted. */
+  max_characters?: number | undefined;
+  /** If omitted, all that the request and the collection allow. */
+  mode?: "lexical" | "vector" | "hybrid" | undefined;
+  /** Plain words. A record need not have them all. */
+  query?: string | undefined;
+  /** If omitted, the collection's embedding of the query. */
+  vector?: number[] | undefined;
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What evaluateRetrieval takes beside its path. */
+export interface EvaluateRetrievalParams {
+  queries: JudgedQuery[];
+  /** What the judgements name. With documents, the default, a chunk stands for its document, once. */
+  judged?: "documents" | "records" | undefined;
+  /** How many results count, 10 if omitted. */
+  k?: number | undefined;
+  /** The default search if omitted. */
+  settings?: SearchSetting[] | undefined;
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What writeEdges takes beside its path. */
+export interface WriteEdgesParams {
+  edges: Edge[];
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What deleteEdges takes beside its path. */
+export interface DeleteEdgesParams {
+  edges: EdgeRef[];
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What traverseGraph takes beside its path. */
+export interface TraverseGraphParams {
+  /** Records' ids. */
+  start: string[];
+  /** The most edges from a start, 1 if omitted. */
+  depth?: number | undefined;
+  /** out, from source to target, if omitted. */
+  direction?: "out" | "in" | "both" | undefined;
+  /** All if omitted. */
+  edge_types?: string[] | undefined;
+  /** Reach only records that pass it. */
+  filter?: RecordFilter | undefined;
+  /** The most records to reach beyond the starts, 50 if omitted. */
+  limit?: number | undefined;
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What getGraph takes beside its path. */
+export interface GetGraphParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+  /** The most items to return, 50 if omitted. */
+  limit?: number | undefined;
+  /** The next_cursor of the page before. */
+  cursor?: string | undefined;
+}
+
+/** What listProviders takes beside its path. */
+export interface ListProvidersParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+  /** The most items to return, 50 if omitted. */
+  limit?: number | undefined;
+  /** The next_cursor of the page before. */
+  cursor?: string | undefined;
+}
+
+/** What getProvider takes beside its path. */
+export interface GetProviderParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What listProviderModels takes beside its path. */
+export interface ListProviderModelsParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+  /** The most items to return, 50 if omitted. */
+  limit?: number | undefined;
+  /** The next_cursor of the page before. */
+  cursor?: string | undefined;
+}
+
+/** What createEmbeddings takes beside its path. */
+export interface CreateEmbeddingsParams {
+  provider: string;
+  model: string;
+  texts: string[];
+  /** For a model that can shorten its vectors. */
+  dimensions?: number | undefined;
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What qualifyProvider takes beside its path. */
+export interface QualifyProviderParams {
+  /** Ask this model for one short completion. */
+  chat_model?: string | undefined;
+  /** Check this model's vectors and their order in a batch. */
+  embedding_model?: string | undefined;
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What startProviderRun takes beside its path. */
+export interface StartProviderRunParams {
+  model: string;
+  messages: ChatMessage[];
+  /** Ask for content that is JSON of this schema. */
+  json_schema?: unknown | undefined;
+  /** The most tokens to generate. */
+  max_tokens?: number | undefined;
+  temperature?: number | undefined;
   /** The namespace, "default" if omitted. */
   namespace?: string | undefined;
 }

@@ -323,6 +323,261 @@ const catalog = {
     query: ["namespace"],
     body: true,
   },
+  save_artifact: {
+    method: "POST",
+    path: "/v1/leases/artifact",
+    effect: "idempotent",
+    timeoutSeconds: 30,
+    body: true,
+    upload: "multipart/form-data",
+  },
+  list_run_artifacts: {
+    method: "GET",
+    path: "/v1/runs/{run_id}/artifacts",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["limit", "cursor"],
+  },
+  get_run_artifact: {
+    method: "GET",
+    path: "/v1/runs/{run_id}/artifacts/{artifact_id}",
+    effect: "read",
+    timeoutSeconds: 30,
+    headers: ["if_none_match", "range"],
+  },
+  put_object: {
+    method: "PUT",
+    path: "/v1/buckets/{bucket}/object",
+    effect: "keyed",
+    timeoutSeconds: 30,
+    query: ["namespace", "key", "sha256"],
+    headers: ["if_match", "if_none_match"],
+    upload: "application/octet-stream",
+  },
+  get_object: {
+    method: "GET",
+    path: "/v1/buckets/{bucket}/object",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace", "key"],
+    headers: ["if_match", "if_none_match", "range"],
+  },
+  delete_object: {
+    method: "DELETE",
+    path: "/v1/buckets/{bucket}/object",
+    effect: "idempotent",
+    timeoutSeconds: 30,
+    query: ["namespace", "key"],
+    headers: ["if_match"],
+  },
+  list_objects: {
+    method: "GET",
+    path: "/v1/buckets/{bucket}/objects",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace", "prefix", "limit", "cursor"],
+  },
+  put_collection: {
+    method: "PUT",
+    path: "/v1/collections/{collection}",
+    effect: "idempotent",
+    timeoutSeconds: 120,
+    query: ["namespace"],
+    body: true,
+  },
+  get_collection: {
+    method: "GET",
+    path: "/v1/collections/{collection}",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+  },
+  list_collections: {
+    method: "GET",
+    path: "/v1/collections",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace", "limit", "cursor"],
+  },
+  delete_collection: {
+    method: "DELETE",
+    path: "/v1/collections/{collection}",
+    effect: "idempotent",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+  },
+  write_records: {
+    method: "POST",
+    path: "/v1/collections/{collection}/records",
+    effect: "keyed",
+    timeoutSeconds: 120,
+    query: ["namespace"],
+    body: true,
+  },
+  read_records: {
+    method: "POST",
+    path: "/v1/collections/{collection}/records/read",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+  },
+  query_records: {
+    method: "POST",
+    path: "/v1/collections/{collection}/records/query",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+  },
+  delete_records: {
+    method: "POST",
+    path: "/v1/collections/{collection}/records/delete",
+    effect: "keyed",
+    timeoutSeconds: 120,
+    query: ["namespace"],
+    body: true,
+  },
+  import_records: {
+    method: "POST",
+    path: "/v1/collections/{collection}/import",
+    effect: "keyed",
+    timeoutSeconds: 30,
+    query: ["namespace", "id_field", "text_field"],
+    upload: "application/x-ndjson",
+  },
+  export_records: {
+    method: "GET",
+    path: "/v1/collections/{collection}/export",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+  },
+  ingest_text: {
+    method: "POST",
+    path: "/v1/collections/{collection}/ingest-text",
+    effect: "keyed",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+  },
+  ingest_record_artifact: {
+    method: "POST",
+    path: "/v1/collections/{collection}/ingest-artifact",
+    effect: "keyed",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+    upload: "multipart/form-data",
+  },
+  search_records: {
+    method: "POST",
+    path: "/v1/collections/{collection}/search",
+    effect: "read",
+    timeoutSeconds: 120,
+    query: ["namespace"],
+    body: true,
+  },
+  build_context: {
+    method: "POST",
+    path: "/v1/collections/{collection}/context",
+    effect: "read",
+    timeoutSeconds: 120,
+    query: ["namespace"],
+    body: true,
+  },
+  build_prompt: {
+    method: "POST",
+    path: "/v1/collections/{collection}/prompt",
+    effect: "read",
+    timeoutSeconds: 120,
+    query: ["namespace"],
+    body: true,
+  },
+  evaluate_retrieval: {
+    method: "POST",
+    path: "/v1/collections/{collection}/evaluate",
+    effect: "keyed",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+  },
+  write_edges: {
+    method: "POST",
+    path: "/v1/collections/{collection}/edges",
+    effect: "idempotent",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+  },
+  delete_edges: {
+    method: "POST",
+    path: "/v1/collections/{collection}/edges/delete",
+    effect: "idempotent",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+  },
+  traverse_graph: {
+    method: "POST",
+    path: "/v1/collections/{collection}/traverse",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+  },
+  get_graph: {
+    method: "GET",
+    path: "/v1/collections/{collection}/graph",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace", "limit", "cursor"],
+  },
+  list_providers: {
+    method: "GET",
+    path: "/v1/providers",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace", "limit", "cursor"],
+  },
+  get_provider: {
+    method: "GET",
+    path: "/v1/providers/{provider}",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+  },
+  list_provider_models: {
+    method: "GET",
+    path: "/v1/providers/{provider}/models",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace", "limit", "cursor"],
+  },
+  create_embeddings: {
+    method: "POST",
+    path: "/v1/embeddings",
+    effect: "idempotent",
+    timeoutSeconds: 120,
+    query: ["namespace"],
+    body: true,
+  },
+  qualify_provider: {
+    method: "POST",
+    path: "/v1/providers/{provider}/qualify",
+    effect: "keyed",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+  },
+  start_provider_run: {
+    method: "POST",
+    path: "/v1/providers/{provider}/runs",
+    effect: "keyed",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+  },
 } satisfies Record<string, Operation>;
 
 /** A method for each operation of the catalog. */
@@ -704,5 +959,308 @@ export class Operations {
   /** Replay a procedure's receipts and compare the result with what is stored. */
   verifyProcedure(request: models.VerifyProcedureParams, options?: CallOptions): Promise<models.ProcedureVerification> {
     return this.#transport.call(catalog.verify_procedure, { request, options });
+  }
+
+  /** Store a file on the leased run, in place of any with that name. */
+  saveArtifact(upload: Content, request: models.SaveArtifactParams, options?: UploadOptions): Promise<models.Artifact> {
+    return this.#transport.call(catalog.save_artifact, { upload, request, options });
+  }
+
+  /** List the files that a run has saved, by name. */
+  listRunArtifacts(runId: string, request?: models.ListRunArtifactsParams, options?: CallOptions): Promise<models.ArtifactPage> {
+    return this.#transport.call(catalog.list_run_artifacts, { path: { run_id: runId }, request, options });
+  }
+
+  /** Yield the items of listRunArtifacts, and fetch each page as it is needed. */
+  listRunArtifactsIter(runId: string, request?: models.ListRunArtifactsParams, options?: PageOptions): AsyncGenerator<models.Artifact, void> {
+    return this.#transport.items(catalog.list_run_artifacts, { path: { run_id: runId }, request, options });
+  }
+
+  /** Collect the items of every page of listRunArtifacts. */
+  listRunArtifactsAll(runId: string, request?: models.ListRunArtifactsParams, options?: PageOptions): Promise<models.Artifact[]> {
+    return this.#transport.collect(catalog.list_run_artifacts, { path: { run_id: runId }, request, options });
+  }
+
+  /** Download a file that a run has saved, or a range of it. */
+  getRunArtifact(runId: string, artifactId: string, request?: models.GetRunArtifactParams, options?: CallOptions): Promise<Response> {
+    return this.#transport.download(catalog.get_run_artifact, { path: { run_id: runId, artifact_id: artifactId }, request, options });
+  }
+
+  /**
+   * Store the request's body, and its content type, as an object.
+   *
+   * A bucket exists as soon as it is named.
+   */
+  putObject(bucket: string, upload: Content, request: models.PutObjectParams, options?: UploadOptions): Promise<models.StoredObject> {
+    return this.#transport.call(catalog.put_object, { path: { bucket: bucket }, upload, request, options });
+  }
+
+  /** Download an object, or a range of it. */
+  getObject(bucket: string, request: models.GetObjectParams, options?: CallOptions): Promise<Response> {
+    return this.#transport.download(catalog.get_object, { path: { bucket: bucket }, request, options });
+  }
+
+  /** Delete an object, if there is one. */
+  deleteObject(bucket: string, request: models.DeleteObjectParams, options?: CallOptions): Promise<models.Deletion> {
+    return this.#transport.call(catalog.delete_object, { path: { bucket: bucket }, request, options });
+  }
+
+  /** List a bucket's objects in the order of their keys. */
+  listObjects(bucket: string, request?: models.ListObjectsParams, options?: CallOptions): Promise<models.StoredObjectPage> {
+    return this.#transport.call(catalog.list_objects, { path: { bucket: bucket }, request, options });
+  }
+
+  /** Yield the items of listObjects, and fetch each page as it is needed. */
+  listObjectsIter(bucket: string, request?: models.ListObjectsParams, options?: PageOptions): AsyncGenerator<models.StoredObject, void> {
+    return this.#transport.items(catalog.list_objects, { path: { bucket: bucket }, request, options });
+  }
+
+  /** Collect the items of every page of listObjects. */
+  listObjectsAll(bucket: string, request?: models.ListObjectsParams, options?: PageOptions): Promise<models.StoredObject[]> {
+    return this.#transport.collect(catalog.list_objects, { path: { bucket: bucket }, request, options });
+  }
+
+  /**
+   * Make a collection of records, unless it exists with these settings.
+   *
+   * Settings never change. An embedding by any provider but builtin also needs provider_run, as whoever
+   * then writes or searches the collection calls that provider.
+   */
+  putCollection(collection: string, request?: models.PutCollectionParams, options?: CallOptions): Promise<models.CollectionInfo> {
+    return this.#transport.call(catalog.put_collection, { path: { collection: collection }, request, options });
+  }
+
+  /** Give a collection's settings, counts and index state. */
+  getCollection(collection: string, request?: models.GetCollectionParams, options?: CallOptions): Promise<models.CollectionInfo> {
+    return this.#transport.call(catalog.get_collection, { path: { collection: collection }, request, options });
+  }
+
+  /** List collections by name. */
+  listCollections(request?: models.ListCollectionsParams, options?: CallOptions): Promise<models.CollectionInfoPage> {
+    return this.#transport.call(catalog.list_collections, { request, options });
+  }
+
+  /** Yield the items of listCollections, and fetch each page as it is needed. */
+  listCollectionsIter(request?: models.ListCollectionsParams, options?: PageOptions): AsyncGenerator<models.CollectionInfo, void> {
+    return this.#transport.items(catalog.list_collections, { request, options });
+  }
+
+  /** Collect the items of every page of listCollections. */
+  listCollectionsAll(request?: models.ListCollectionsParams, options?: PageOptions): Promise<models.CollectionInfo[]> {
+    return this.#transport.collect(catalog.list_collections, { request, options });
+  }
+
+  /** Delete a collection with its records and edges, if there is one. Objects stay. */
+  deleteCollection(collection: string, request?: models.DeleteCollectionParams, options?: CallOptions): Promise<models.Deletion> {
+    return this.#transport.call(catalog.delete_collection, { path: { collection: collection }, request, options });
+  }
+
+  /**
+   * Add or replace records, all or none.
+   *
+   * They are searchable once this answers.
+   */
+  writeRecords(collection: string, request: models.WriteRecordsParams, options?: CallOptions): Promise<models.WrittenRecords> {
+    return this.#transport.call(catalog.write_records, { path: { collection: collection }, request, options });
+  }
+
+  /** Give records by their ids. */
+  readRecords(collection: string, request: models.ReadRecordsParams, options?: CallOptions): Promise<models.FoundRecords> {
+    return this.#transport.call(catalog.read_records, { path: { collection: collection }, request, options });
+  }
+
+  /** List the records that pass a filter, in the order of their ids. */
+  queryRecords(collection: string, request?: models.QueryRecordsParams, options?: CallOptions): Promise<models.StoredRecordPage> {
+    return this.#transport.call(catalog.query_records, { path: { collection: collection }, request, options });
+  }
+
+  /** Yield the items of queryRecords, and fetch each page as it is needed. */
+  queryRecordsIter(collection: string, request?: models.QueryRecordsParams, options?: PageOptions): AsyncGenerator<models.StoredRecord, void> {
+    return this.#transport.items(catalog.query_records, { path: { collection: collection }, request, options });
+  }
+
+  /** Collect the items of every page of queryRecords. */
+  queryRecordsAll(collection: string, request?: models.QueryRecordsParams, options?: PageOptions): Promise<models.StoredRecord[]> {
+    return this.#transport.collect(catalog.query_records, { path: { collection: collection }, request, options });
+  }
+
+  /**
+   * Delete records by ids, by document or by filter.
+   *
+   * A record must meet all that is given. Its edges stay, dangling, and so does its object.
+   */
+  deleteRecords(collection: string, request?: models.DeleteRecordsParams, options?: CallOptions): Promise<models.Deletion> {
+    return this.#transport.call(catalog.delete_records, { path: { collection: collection }, request, options });
+  }
+
+  /**
+   * Add or replace records from JSON Lines.
+   *
+   * A line is a record as write_records takes it, or {"edge": {source, type, target}}. A bad line fails
+   * the run before anything is written. The run's result is {records, edges}.
+   */
+  importRecords(collection: string, upload: Content, request?: models.ImportRecordsParams, options?: UploadOptions): Promise<models.Run> {
+    return this.#transport.call(catalog.import_records, { path: { collection: collection }, upload, request, options });
+  }
+
+  /**
+   * Download every record with its vector, and then every edge, as import_records takes them.
+   *
+   * It is not a snapshot: what is written meanwhile may or may not be in it.
+   */
+  exportRecords(collection: string, request?: models.ExportRecordsParams, options?: CallOptions): Promise<Response> {
+    return this.#transport.download(catalog.export_records, { path: { collection: collection }, request, options });
+  }
+
+  /**
+   * Cut a document into chunks, embed them, and replace its earlier chunks with them.
+   *
+   * Chunk n is the record <document_id>#<n>. The run's result is {document_id, chunks, deleted,
+   * superseded}.
+   */
+  ingestText(collection: string, request: models.IngestTextParams & { dry_run?: false }, options?: CallOptions): Promise<models.Run>;
+
+  /**
+   * Cut a document into chunks, embed them, and replace its earlier chunks with them.
+   *
+   * Chunk n is the record <document_id>#<n>. The run's result is {document_id, chunks, deleted,
+   * superseded}.
+   */
+  ingestText(collection: string, request: models.IngestTextParams & { dry_run: true }, options?: CallOptions): Promise<models.IngestPlan>;
+
+  /**
+   * Cut a document into chunks, embed them, and replace its earlier chunks with them.
+   *
+   * Chunk n is the record <document_id>#<n>. The run's result is {document_id, chunks, deleted,
+   * superseded}.
+   */
+  ingestText(collection: string, request: models.IngestTextParams, options?: CallOptions): Promise<models.Run | models.IngestPlan>;
+
+  /**
+   * Cut a document into chunks, embed them, and replace its earlier chunks with them.
+   *
+   * Chunk n is the record <document_id>#<n>. The run's result is {document_id, chunks, deleted,
+   * superseded}.
+   */
+  ingestText(collection: string, request: models.IngestTextParams, options?: CallOptions): Promise<models.Run | models.IngestPlan> {
+    return this.#transport.call(catalog.ingest_text, { path: { collection: collection }, request, options });
+  }
+
+  /**
+   * Store a file as an object, with a record that describes it: both or neither.
+   *
+   * It also needs objects_write. The run's result is {id, object, size, sha256, content_type}.
+   */
+  ingestRecordArtifact(collection: string, upload: Content, request: models.IngestRecordArtifactParams, options?: UploadOptions): Promise<models.Run> {
+    return this.#transport.call(catalog.ingest_record_artifact, { path: { collection: collection }, upload, request, options });
+  }
+
+  /** Find the records of a collection that best match a query, best first. */
+  searchRecords(collection: string, request?: models.SearchRecordsParams, options?: CallOptions): Promise<models.SearchHits> {
+    return this.#transport.call(catalog.search_records, { path: { collection: collection }, request, options });
+  }
+
+  /**
+   * Give the passages that best match a query, inside a size budget, with citations.
+   *
+   * With graph, records linked to the hits follow them.
+   */
+  buildContext(collection: string, request?: models.BuildContextParams, options?: CallOptions): Promise<models.RetrievedContext> {
+    return this.#transport.call(catalog.build_context, { path: { collection: collection }, request, options });
+  }
+
+  /** Give a query and its context as chat messages, with the citations. */
+  buildPrompt(collection: string, request?: models.BuildPromptParams, options?: CallOptions): Promise<models.RetrievedPrompt> {
+    return this.#transport.call(catalog.build_prompt, { path: { collection: collection }, request, options });
+  }
+
+  /**
+   * Measure one or two search settings against relevance judgements.
+   *
+   * The run's result is {k, unknown_ids, settings: [{name, ndcg, recall, mrr, queries: [{id, ndcg,
+   * recall, mrr}]}]}.
+   */
+  evaluateRetrieval(collection: string, request: models.EvaluateRetrievalParams, options?: CallOptions): Promise<models.Run> {
+    return this.#transport.call(catalog.evaluate_retrieval, { path: { collection: collection }, request, options });
+  }
+
+  /** Add typed edges between records, or replace their metadata, all or none. */
+  writeEdges(collection: string, request: models.WriteEdgesParams, options?: CallOptions): Promise<models.WrittenEdges> {
+    return this.#transport.call(catalog.write_edges, { path: { collection: collection }, request, options });
+  }
+
+  /** Delete edges. */
+  deleteEdges(collection: string, request: models.DeleteEdgesParams, options?: CallOptions): Promise<models.Deletion> {
+    return this.#transport.call(catalog.delete_edges, { path: { collection: collection }, request, options });
+  }
+
+  /** Follow edges from some records, breadth first, and give the records reached. */
+  traverseGraph(collection: string, request: models.TraverseGraphParams, options?: CallOptions): Promise<models.Traversal> {
+    return this.#transport.call(catalog.traverse_graph, { path: { collection: collection }, request, options });
+  }
+
+  /** Count a collection's edges by type, and list those that lack a record. */
+  getGraph(collection: string, request?: models.GetGraphParams, options?: CallOptions): Promise<models.GraphSummary> {
+    return this.#transport.call(catalog.get_graph, { path: { collection: collection }, request, options });
+  }
+
+  /** List the model providers that the operator offers this tenant. */
+  listProviders(request?: models.ListProvidersParams, options?: CallOptions): Promise<models.ProviderPage> {
+    return this.#transport.call(catalog.list_providers, { request, options });
+  }
+
+  /** Yield the items of listProviders, and fetch each page as it is needed. */
+  listProvidersIter(request?: models.ListProvidersParams, options?: PageOptions): AsyncGenerator<models.Provider, void> {
+    return this.#transport.items(catalog.list_providers, { request, options });
+  }
+
+  /** Collect the items of every page of listProviders. */
+  listProvidersAll(request?: models.ListProvidersParams, options?: PageOptions): Promise<models.Provider[]> {
+    return this.#transport.collect(catalog.list_providers, { request, options });
+  }
+
+  /** Give a provider's limits and its last qualification. */
+  getProvider(provider: string, request?: models.GetProviderParams, options?: CallOptions): Promise<models.Provider> {
+    return this.#transport.call(catalog.get_provider, { path: { provider: provider }, request, options });
+  }
+
+  /** List the models that the operator allows, or else all that the provider has. */
+  listProviderModels(provider: string, request?: models.ListProviderModelsParams, options?: CallOptions): Promise<models.ProviderModelPage> {
+    return this.#transport.call(catalog.list_provider_models, { path: { provider: provider }, request, options });
+  }
+
+  /** Yield the items of listProviderModels, and fetch each page as it is needed. */
+  listProviderModelsIter(provider: string, request?: models.ListProviderModelsParams, options?: PageOptions): AsyncGenerator<models.ProviderModel, void> {
+    return this.#transport.items(catalog.list_provider_models, { path: { provider: provider }, request, options });
+  }
+
+  /** Collect the items of every page of listProviderModels. */
+  listProviderModelsAll(provider: string, request?: models.ListProviderModelsParams, options?: PageOptions): Promise<models.ProviderModel[]> {
+    return this.#transport.collect(catalog.list_provider_models, { path: { provider: provider }, request, options });
+  }
+
+  /** Embed a batch of texts. Nothing is stored. */
+  createEmbeddings(request: models.CreateEmbeddingsParams, options?: CallOptions): Promise<models.Embeddings> {
+    return this.#transport.call(catalog.create_embeddings, { request, options });
+  }
+
+  /**
+   * Probe a provider, and the models named.
+   *
+   * The run's result is the qualification, which get_provider then gives too. A failed check does not
+   * fail the run.
+   */
+  qualifyProvider(provider: string, request?: models.QualifyProviderParams, options?: CallOptions): Promise<models.Run> {
+    return this.#transport.call(catalog.qualify_provider, { path: { provider: provider }, request, options });
+  }
+
+  /**
+   * Ask a model for one chat completion.
+   *
+   * The run's result is {model, content, refusal, finish_reason, usage, latency_ms}. Usage that the
+   * provider did not report is null.
+   */
+  startProviderRun(provider: string, request: models.StartProviderRunParams, options?: CallOptions): Promise<models.Run> {
+    return this.#transport.call(catalog.start_provider_run, { path: { provider: provider }, request, options });
   }
 }

@@ -2,9 +2,10 @@ import { backoff, passing } from "./backoff.js";
 import type { Client } from "./client.js";
 import { APIError, Interrupted, PermanentError } from "./errors.js";
 import { parse, stringify } from "./json.js";
-import type { Lease, LeaseState, Progress, Wait } from "./models.js";
+import type { Artifact, Lease, LeaseState, Progress, Wait } from "./models.js";
 import { onAbort, sleep } from "./platform.js";
 import type { CallOptions } from "./request.js";
+import type { Content } from "./upload.js";
 
 export type Logger = Pick<Console, "info" | "warn" | "error">;
 
@@ -108,6 +109,19 @@ export class Pass {
     if (open.length === 0) return Promise.all(waits.map((wait) => this.#checkpoint(wait.key)));
     this.#waits.push(...(this.#asJSON("invalid_wait", "a wait", open) as Wait[]));
     return this.#interrupt();
+  }
+
+  /** A refusal is the handler's to deal with, unless it is of the lease. */
+  async saveArtifact(name: string, content: Content, contentType: string | undefined): Promise<Artifact> {
+    if (this.#halted) return this.#interrupt();
+    const request = { lease_token: this.#lease.lease_token, name };
+    try {
+      return await this.#host.client.saveArtifact(content, request, { contentType, signal: this.signal, maxRetries: 4 });
+    } catch (error) {
+      if (!(error instanceof APIError && error.code === "lease_lost")) throw error;
+      this.#lose(error);
+      throw new Interrupted();
+    }
   }
 
   report(fraction: number, message: string): void {

@@ -433,3 +433,338 @@ VERIFY_PROCEDURE = Operation(
     required=["procedure_id"],
     body=True,
 )
+
+SAVE_ARTIFACT = Operation(
+    "save_artifact",
+    "POST",
+    "/v1/leases/artifact",
+    effect="idempotent",
+    timeout=30,
+    required=["lease_token"],
+    body=True,
+    upload="multipart/form-data",
+)
+
+LIST_RUN_ARTIFACTS = Operation(
+    "list_run_artifacts",
+    "GET",
+    "/v1/runs/{run_id}/artifacts",
+    effect="read",
+    timeout=30,
+    query=["limit", "cursor"],
+)
+
+GET_RUN_ARTIFACT = Operation(
+    "get_run_artifact",
+    "GET",
+    "/v1/runs/{run_id}/artifacts/{artifact_id}",
+    effect="read",
+    timeout=30,
+    headers=["if_none_match", "range"],
+)
+
+PUT_OBJECT = Operation(
+    "put_object",
+    "PUT",
+    "/v1/buckets/{bucket}/object",
+    effect="keyed",
+    timeout=30,
+    query=["namespace", "key", "sha256"],
+    headers=["if_match", "if_none_match"],
+    required=["key"],
+    upload="application/octet-stream",
+)
+
+GET_OBJECT = Operation(
+    "get_object",
+    "GET",
+    "/v1/buckets/{bucket}/object",
+    effect="read",
+    timeout=30,
+    query=["namespace", "key"],
+    headers=["if_match", "if_none_match", "range"],
+    required=["key"],
+)
+
+DELETE_OBJECT = Operation(
+    "delete_object",
+    "DELETE",
+    "/v1/buckets/{bucket}/object",
+    effect="idempotent",
+    timeout=30,
+    query=["namespace", "key"],
+    headers=["if_match"],
+    required=["key"],
+)
+
+LIST_OBJECTS = Operation(
+    "list_objects",
+    "GET",
+    "/v1/buckets/{bucket}/objects",
+    effect="read",
+    timeout=30,
+    query=["namespace", "prefix", "limit", "cursor"],
+)
+
+PUT_COLLECTION = Operation(
+    "put_collection",
+    "PUT",
+    "/v1/collections/{collection}",
+    effect="idempotent",
+    timeout=120,
+    query=["namespace"],
+    body=True,
+)
+
+GET_COLLECTION = Operation(
+    "get_collection",
+    "GET",
+    "/v1/collections/{collection}",
+    effect="read",
+    timeout=30,
+    query=["namespace"],
+)
+
+LIST_COLLECTIONS = Operation(
+    "list_collections",
+    "GET",
+    "/v1/collections",
+    effect="read",
+    timeout=30,
+    query=["namespace", "limit", "cursor"],
+)
+
+DELETE_COLLECTION = Operation(
+    "delete_collection",
+    "DELETE",
+    "/v1/collections/{collection}",
+    effect="idempotent",
+    timeout=30,
+    query=["namespace"],
+)
+
+WRITE_RECORDS = Operation(
+    "write_records",
+    "POST",
+    "/v1/collections/{collection}/records",
+    effect="keyed",
+    timeout=120,
+    query=["namespace"],
+    required=["records"],
+    body=True,
+)
+
+READ_RECORDS = Operation(
+    "read_records",
+    "POST",
+    "/v1/collections/{collection}/records/read",
+    effect="read",
+    timeout=30,
+    query=["namespace"],
+    required=["ids"],
+    body=True,
+)
+
+QUERY_RECORDS = Operation(
+    "query_records",
+    "POST",
+    "/v1/collections/{collection}/records/query",
+    effect="read",
+    timeout=30,
+    query=["namespace"],
+    body=True,
+)
+
+DELETE_RECORDS = Operation(
+    "delete_records",
+    "POST",
+    "/v1/collections/{collection}/records/delete",
+    effect="keyed",
+    timeout=120,
+    query=["namespace"],
+    body=True,
+)
+
+IMPORT_RECORDS = Operation(
+    "import_records",
+    "POST",
+    "/v1/collections/{collection}/import",
+    effect="keyed",
+    timeout=30,
+    query=["namespace", "id_field", "text_field"],
+    upload="application/x-ndjson",
+)
+
+EXPORT_RECORDS = Operation(
+    "export_records",
+    "GET",
+    "/v1/collections/{collection}/export",
+    effect="read",
+    timeout=30,
+    query=["namespace"],
+)
+
+INGEST_TEXT = Operation(
+    "ingest_text",
+    "POST",
+    "/v1/collections/{collection}/ingest-text",
+    effect="keyed",
+    timeout=30,
+    query=["namespace"],
+    required=["document_id", "text"],
+    body=True,
+)
+
+INGEST_RECORD_ARTIFACT = Operation(
+    "ingest_record_artifact",
+    "POST",
+    "/v1/collections/{collection}/ingest-artifact",
+    effect="keyed",
+    timeout=30,
+    query=["namespace"],
+    required=["id"],
+    body=True,
+    upload="multipart/form-data",
+)
+
+SEARCH_RECORDS = Operation(
+    "search_records",
+    "POST",
+    "/v1/collections/{collection}/search",
+    effect="read",
+    timeout=120,
+    query=["namespace"],
+    body=True,
+)
+
+BUILD_CONTEXT = Operation(
+    "build_context",
+    "POST",
+    "/v1/collections/{collection}/context",
+    effect="read",
+    timeout=120,
+    query=["namespace"],
+    body=True,
+)
+
+BUILD_PROMPT = Operation(
+    "build_prompt",
+    "POST",
+    "/v1/collections/{collection}/prompt",
+    effect="read",
+    timeout=120,
+    query=["namespace"],
+    body=True,
+)
+
+EVALUATE_RETRIEVAL = Operation(
+    "evaluate_retrieval",
+    "POST",
+    "/v1/collections/{collection}/evaluate",
+    effect="keyed",
+    timeout=30,
+    query=["namespace"],
+    required=["queries"],
+    body=True,
+)
+
+WRITE_EDGES = Operation(
+    "write_edges",
+    "POST",
+    "/v1/collections/{collection}/edges",
+    effect="idempotent",
+    timeout=30,
+    query=["namespace"],
+    required=["edges"],
+    body=True,
+)
+
+DELETE_EDGES = Operation(
+    "delete_edges",
+    "POST",
+    "/v1/collections/{collection}/edges/delete",
+    effect="idempotent",
+    timeout=30,
+    query=["namespace"],
+    required=["edges"],
+    body=True,
+)
+
+TRAVERSE_GRAPH = Operation(
+    "traverse_graph",
+    "POST",
+    "/v1/collections/{collection}/traverse",
+    effect="read",
+    timeout=30,
+    query=["namespace"],
+    required=["start"],
+    body=True,
+)
+
+GET_GRAPH = Operation(
+    "get_graph",
+    "GET",
+    "/v1/collections/{collection}/graph",
+    effect="read",
+    timeout=30,
+    query=["namespace", "limit", "cursor"],
+)
+
+LIST_PROVIDERS = Operation(
+    "list_providers",
+    "GET",
+    "/v1/providers",
+    effect="read",
+    timeout=30,
+    query=["namespace", "limit", "cursor"],
+)
+
+GET_PROVIDER = Operation(
+    "get_provider",
+    "GET",
+    "/v1/providers/{provider}",
+    effect="read",
+    timeout=30,
+    query=["namespace"],
+)
+
+LIST_PROVIDER_MODELS = Operation(
+    "list_provider_models",
+    "GET",
+    "/v1/providers/{provider}/models",
+    effect="read",
+    timeout=30,
+    query=["namespace", "limit", "cursor"],
+)
+
+CREATE_EMBEDDINGS = Operation(
+    "create_embeddings",
+    "POST",
+    "/v1/embeddings",
+    effect="idempotent",
+    timeout=120,
+    query=["namespace"],
+    required=["provider", "model", "texts"],
+    body=True,
+)
+
+QUALIFY_PROVIDER = Operation(
+    "qualify_provider",
+    "POST",
+    "/v1/providers/{provider}/qualify",
+    effect="keyed",
+    timeout=30,
+    query=["namespace"],
+    body=True,
+)
+
+START_PROVIDER_RUN = Operation(
+    "start_provider_run",
+    "POST",
+    "/v1/providers/{provider}/runs",
+    effect="keyed",
+    timeout=30,
+    query=["namespace"],
+    required=["model", "messages"],
+    body=True,
+)

@@ -15,6 +15,7 @@ from ._cancellation import Cancellation
 from ._errors import RunFailed, WaitTimeout
 from ._hints import Hints, Schema, plain
 from ._pass import MISSING, Pass
+from ._upload import Content
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -95,6 +96,13 @@ class Context(_Run):
                 value = self._pass.save(key, function(*args, **kwargs))
         return value
 
+    def save_artifact(self, name: str, content: Content) -> models.Artifact:
+        """Stream bytes, a Path or a File to the run, in place of any artifact of that name.
+
+        It is not a step: call it inside one, so that a later attempt does not send the file again.
+        """
+        return self._pass.save_artifact(name, content)
+
     def sleep(self, key: str, duration: Duration | datetime) -> None:
         """Let the time pass, or wait until then."""
         self._outcomes([_wait(key, duration)])
@@ -149,6 +157,10 @@ class AsyncContext(_Run):
         with self._pass.step():
             result = function(*args, **kwargs)
             return await self._in_thread(self._pass.save, key, await result if inspect.isawaitable(result) else result)
+
+    async def save_artifact(self, name: str, content: Content) -> models.Artifact:
+        """As Context.save_artifact. The content is read in a thread."""
+        return await self._in_thread(self._pass.save_artifact, name, content)
 
     async def sleep(self, key: str, duration: Duration | datetime) -> None:
         """As Context.sleep."""

@@ -1257,3 +1257,1208 @@ class Operations:
         }
         _answer: models.ProcedureVerification = self._transport.call(_catalog.VERIFY_PROCEDURE, _arguments)
         return _answer
+
+    def save_artifact(
+        self,
+        upload: Content,
+        *,
+        lease_token: str,
+        name: str | None = None,
+    ) -> models.Artifact:
+        """Store a file on the leased run, in place of any with that name.
+
+        Args:
+            name: Unique in the run. The file's name if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "lease_token": lease_token,
+            "name": name,
+        }
+        _answer: models.Artifact = self._transport.call(_catalog.SAVE_ARTIFACT, _arguments, upload)
+        return _answer
+
+    def list_run_artifacts(
+        self,
+        run_id: str,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> models.ArtifactPage:
+        """List the files that a run has saved, by name.
+
+        Args:
+            limit: The most items to return, 50 if omitted.
+            cursor: The next_cursor of the page before.
+        """
+        _arguments: dict[str, Any] = {
+            "run_id": run_id,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: models.ArtifactPage = self._transport.call(_catalog.LIST_RUN_ARTIFACTS, _arguments)
+        return _answer
+
+    def list_run_artifacts_iter(
+        self,
+        run_id: str,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        max_items: int | None = None,
+    ) -> Iterator[models.Artifact]:
+        """Yield the items of list_run_artifacts, up to max_items, and fetch each page as it is needed."""
+        _arguments: dict[str, Any] = {
+            "run_id": run_id,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: Iterator[models.Artifact] = self._transport.items(_catalog.LIST_RUN_ARTIFACTS, _arguments, max_items)
+        return _answer
+
+    def list_run_artifacts_all(
+        self,
+        run_id: str,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        max_items: int | None = None,
+    ) -> list[models.Artifact]:
+        """Collect the items of every page of list_run_artifacts, up to max_items."""
+        _arguments: dict[str, Any] = {
+            "run_id": run_id,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: list[models.Artifact] = self._transport.collect(_catalog.LIST_RUN_ARTIFACTS, _arguments, max_items)
+        return _answer
+
+    def get_run_artifact(
+        self,
+        run_id: str,
+        artifact_id: str,
+        *,
+        if_none_match: str | None = None,
+        range: str | None = None,
+    ) -> Download:
+        """Download a file that a run has saved, or a range of it.
+
+        Args:
+            if_none_match: Answer 304 if the content has this etag.
+            range: One range, such as bytes=0-1023.
+        """
+        _arguments: dict[str, Any] = {
+            "run_id": run_id,
+            "artifact_id": artifact_id,
+            "if_none_match": if_none_match,
+            "range": range,
+        }
+        _answer: Download = self._transport.download(_catalog.GET_RUN_ARTIFACT, _arguments)
+        return _answer
+
+    def put_object(
+        self,
+        bucket: str,
+        upload: Content,
+        *,
+        namespace: str | None = None,
+        key: str,
+        if_match: str | None = None,
+        sha256: str | None = None,
+        if_none_match: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> models.StoredObject:
+        """Store the request's body, and its content type, as an object.
+
+        A bucket exists as soon as it is named.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+            if_match: Refuse with 412 unless the object has this etag.
+            sha256: Refuse the upload unless it has this SHA-256, in lower-case hex.
+            if_none_match: With *, refuse with 412 if the object exists.
+            idempotency_key: Made up for this call if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "bucket": bucket,
+            "namespace": namespace,
+            "key": key,
+            "if_match": if_match,
+            "sha256": sha256,
+            "if_none_match": if_none_match,
+            "idempotency_key": idempotency_key,
+        }
+        _answer: models.StoredObject = self._transport.call(_catalog.PUT_OBJECT, _arguments, upload)
+        return _answer
+
+    def get_object(
+        self,
+        bucket: str,
+        *,
+        namespace: str | None = None,
+        key: str,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
+        range: str | None = None,
+    ) -> Download:
+        """Download an object, or a range of it.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+            if_match: Refuse with 412 unless the object has this etag.
+            if_none_match: Answer 304 if the content has this etag.
+            range: One range, such as bytes=0-1023.
+        """
+        _arguments: dict[str, Any] = {
+            "bucket": bucket,
+            "namespace": namespace,
+            "key": key,
+            "if_match": if_match,
+            "if_none_match": if_none_match,
+            "range": range,
+        }
+        _answer: Download = self._transport.download(_catalog.GET_OBJECT, _arguments)
+        return _answer
+
+    def delete_object(
+        self,
+        bucket: str,
+        *,
+        namespace: str | None = None,
+        key: str,
+        if_match: str | None = None,
+    ) -> models.Deletion:
+        """Delete an object, if there is one.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+            if_match: Refuse with 412 unless the object has this etag.
+        """
+        _arguments: dict[str, Any] = {
+            "bucket": bucket,
+            "namespace": namespace,
+            "key": key,
+            "if_match": if_match,
+        }
+        _answer: models.Deletion = self._transport.call(_catalog.DELETE_OBJECT, _arguments)
+        return _answer
+
+    def list_objects(
+        self,
+        bucket: str,
+        *,
+        namespace: str | None = None,
+        prefix: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> models.StoredObjectPage:
+        """List a bucket's objects in the order of their keys.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+            prefix: Only keys that begin with this.
+            limit: The most items to return, 50 if omitted.
+            cursor: The next_cursor of the page before.
+        """
+        _arguments: dict[str, Any] = {
+            "bucket": bucket,
+            "namespace": namespace,
+            "prefix": prefix,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: models.StoredObjectPage = self._transport.call(_catalog.LIST_OBJECTS, _arguments)
+        return _answer
+
+    def list_objects_iter(
+        self,
+        bucket: str,
+        *,
+        namespace: str | None = None,
+        prefix: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        max_items: int | None = None,
+    ) -> Iterator[models.StoredObject]:
+        """Yield the items of list_objects, up to max_items, and fetch each page as it is needed."""
+        _arguments: dict[str, Any] = {
+            "bucket": bucket,
+            "namespace": namespace,
+            "prefix": prefix,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: Iterator[models.StoredObject] = self._transport.items(_catalog.LIST_OBJECTS, _arguments, max_items)
+        return _answer
+
+    def list_objects_all(
+        self,
+        bucket: str,
+        *,
+        namespace: str | None = None,
+        prefix: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        max_items: int | None = None,
+    ) -> list[models.StoredObject]:
+        """Collect the items of every page of list_objects, up to max_items."""
+        _arguments: dict[str, Any] = {
+            "bucket": bucket,
+            "namespace": namespace,
+            "prefix": prefix,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: list[models.StoredObject] = self._transport.collect(_catalog.LIST_OBJECTS, _arguments, max_items)
+        return _answer
+
+    def put_collection(
+        self,
+        collection: str,
+        *,
+        dimensions: int | None = None,
+        embedding: models.ModelRef | None = None,
+        language: str | None = None,
+        metric: Literal["cosine", "dot", "euclidean"] | None = None,
+        namespace: str | None = None,
+    ) -> models.CollectionInfo:
+        """Make a collection of records, unless it exists with these settings.
+
+        Settings never change. An embedding by any provider but builtin also needs provider_run, as whoever
+        then writes or searches the collection calls that provider.
+
+        Args:
+            dimensions: The model's own if omitted. With neither, the collection has no vectors.
+            embedding: The model that embeds queries, and records that come without a vector.
+            language: A Postgres text-search configuration: english if omitted, simple for no stemming.
+            metric: cosine if omitted.
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "dimensions": dimensions,
+            "embedding": embedding,
+            "language": language,
+            "metric": metric,
+            "namespace": namespace,
+        }
+        _answer: models.CollectionInfo = self._transport.call(_catalog.PUT_COLLECTION, _arguments)
+        return _answer
+
+    def get_collection(
+        self,
+        collection: str,
+        *,
+        namespace: str | None = None,
+    ) -> models.CollectionInfo:
+        """Give a collection's settings, counts and index state.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "namespace": namespace,
+        }
+        _answer: models.CollectionInfo = self._transport.call(_catalog.GET_COLLECTION, _arguments)
+        return _answer
+
+    def list_collections(
+        self,
+        *,
+        namespace: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> models.CollectionInfoPage:
+        """List collections by name.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+            limit: The most items to return, 50 if omitted.
+            cursor: The next_cursor of the page before.
+        """
+        _arguments: dict[str, Any] = {
+            "namespace": namespace,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: models.CollectionInfoPage = self._transport.call(_catalog.LIST_COLLECTIONS, _arguments)
+        return _answer
+
+    def list_collections_iter(
+        self,
+        *,
+        namespace: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        max_items: int | None = None,
+    ) -> Iterator[models.CollectionInfo]:
+        """Yield the items of list_collections, up to max_items, and fetch each page as it is needed."""
+        _arguments: dict[str, Any] = {
+            "namespace": namespace,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: Iterator[models.CollectionInfo] = self._transport.items(_catalog.LIST_COLLECTIONS, _arguments, max_items)
+        return _answer
+
+    def list_collections_all(
+        self,
+        *,
+        namespace: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        max_items: int | None = None,
+    ) -> list[models.CollectionInfo]:
+        """Collect the items of every page of list_collections, up to max_items."""
+        _arguments: dict[str, Any] = {
+            "namespace": namespace,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: list[models.CollectionInfo] = self._transport.collect(_catalog.LIST_COLLECTIONS, _arguments, max_items)
+        return _answer
+
+    def delete_collection(
+        self,
+        collection: str,
+        *,
+        namespace: str | None = None,
+    ) -> models.Deletion:
+        """Delete a collection with its records and edges, if there is one. Objects stay.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "namespace": namespace,
+        }
+        _answer: models.Deletion = self._transport.call(_catalog.DELETE_COLLECTION, _arguments)
+        return _answer
+
+    def write_records(
+        self,
+        collection: str,
+        *,
+        records: list[models.RecordWrite],
+        namespace: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> models.WrittenRecords:
+        """Add or replace records, all or none.
+
+        They are searchable once this answers.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+            idempotency_key: Made up for this call if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "records": records,
+            "namespace": namespace,
+            "idempotency_key": idempotency_key,
+        }
+        _answer: models.WrittenRecords = self._transport.call(_catalog.WRITE_RECORDS, _arguments)
+        return _answer
+
+    def read_records(
+        self,
+        collection: str,
+        *,
+        ids: list[str],
+        include_vectors: bool | None = None,
+        namespace: str | None = None,
+    ) -> models.FoundRecords:
+        """Give records by their ids.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "ids": ids,
+            "include_vectors": include_vectors,
+            "namespace": namespace,
+        }
+        _answer: models.FoundRecords = self._transport.call(_catalog.READ_RECORDS, _arguments)
+        return _answer
+
+    def query_records(
+        self,
+        collection: str,
+        *,
+        cursor: str | None = None,
+        filter: models.RecordFilter | None = None,
+        include_vectors: bool | None = None,
+        limit: int | None = None,
+        namespace: str | None = None,
+    ) -> models.StoredRecordPage:
+        """List the records that pass a filter, in the order of their ids.
+
+        Args:
+            cursor: The next_cursor of the page before.
+            limit: The most items to return, 50 if omitted.
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "cursor": cursor,
+            "filter": filter,
+            "include_vectors": include_vectors,
+            "limit": limit,
+            "namespace": namespace,
+        }
+        _answer: models.StoredRecordPage = self._transport.call(_catalog.QUERY_RECORDS, _arguments)
+        return _answer
+
+    def query_records_iter(
+        self,
+        collection: str,
+        *,
+        cursor: str | None = None,
+        filter: models.RecordFilter | None = None,
+        include_vectors: bool | None = None,
+        limit: int | None = None,
+        namespace: str | None = None,
+        max_items: int | None = None,
+    ) -> Iterator[models.StoredRecord]:
+        """Yield the items of query_records, up to max_items, and fetch each page as it is needed."""
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "cursor": cursor,
+            "filter": filter,
+            "include_vectors": include_vectors,
+            "limit": limit,
+            "namespace": namespace,
+        }
+        _answer: Iterator[models.StoredRecord] = self._transport.items(_catalog.QUERY_RECORDS, _arguments, max_items)
+        return _answer
+
+    def query_records_all(
+        self,
+        collection: str,
+        *,
+        cursor: str | None = None,
+        filter: models.RecordFilter | None = None,
+        include_vectors: bool | None = None,
+        limit: int | None = None,
+        namespace: str | None = None,
+        max_items: int | None = None,
+    ) -> list[models.StoredRecord]:
+        """Collect the items of every page of query_records, up to max_items."""
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "cursor": cursor,
+            "filter": filter,
+            "include_vectors": include_vectors,
+            "limit": limit,
+            "namespace": namespace,
+        }
+        _answer: list[models.StoredRecord] = self._transport.collect(_catalog.QUERY_RECORDS, _arguments, max_items)
+        return _answer
+
+    def delete_records(
+        self,
+        collection: str,
+        *,
+        document_id: str | None = None,
+        filter: models.RecordFilter | None = None,
+        ids: list[str] | None = None,
+        if_match: str | None = None,
+        namespace: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> models.Deletion:
+        """Delete records by ids, by document or by filter.
+
+        A record must meet all that is given. Its edges stay, dangling, and so does its object.
+
+        Args:
+            document_id: The chunks of this document.
+            if_match: With one id: refuse with 412 unless a record with this etag is deleted.
+            namespace: The namespace, "default" if omitted.
+            idempotency_key: Made up for this call if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "document_id": document_id,
+            "filter": filter,
+            "ids": ids,
+            "if_match": if_match,
+            "namespace": namespace,
+            "idempotency_key": idempotency_key,
+        }
+        _answer: models.Deletion = self._transport.call(_catalog.DELETE_RECORDS, _arguments)
+        return _answer
+
+    def import_records(
+        self,
+        collection: str,
+        upload: Content,
+        *,
+        namespace: str | None = None,
+        id_field: str | None = None,
+        text_field: list[str] | None = None,
+        idempotency_key: str | None = None,
+    ) -> models.Run:
+        """Add or replace records from JSON Lines.
+
+        A line is a record as write_records takes it, or {"edge": {source, type, target}}. A bad line fails
+        the run before anything is written. The run's result is {records, edges}.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+            id_field: The field with the id, a string or a number. With this or text_field, a line's other
+                fields become its metadata.
+            text_field: The fields with the text, which are joined by an empty line.
+            idempotency_key: Made up for this call if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "namespace": namespace,
+            "id_field": id_field,
+            "text_field": text_field,
+            "idempotency_key": idempotency_key,
+        }
+        _answer: models.Run = self._transport.call(_catalog.IMPORT_RECORDS, _arguments, upload)
+        return _answer
+
+    def export_records(
+        self,
+        collection: str,
+        *,
+        namespace: str | None = None,
+    ) -> Download:
+        """Download every record with its vector, and then every edge, as import_records takes them.
+
+        It is not a snapshot: what is written meanwhile may or may not be in it.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "namespace": namespace,
+        }
+        _answer: Download = self._transport.download(_catalog.EXPORT_RECORDS, _arguments)
+        return _answer
+
+    @overload
+    def ingest_text(
+        self,
+        collection: str,
+        *,
+        document_id: str,
+        text: str,
+        chunk_overlap: int | None = None,
+        chunk_size: int | None = None,
+        dry_run: Literal[False] | None = None,
+        metadata: dict[str, Any] | None = None,
+        namespace: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> models.Run: ...
+
+    @overload
+    def ingest_text(
+        self,
+        collection: str,
+        *,
+        document_id: str,
+        text: str,
+        chunk_overlap: int | None = None,
+        chunk_size: int | None = None,
+        dry_run: Literal[True],
+        metadata: dict[str, Any] | None = None,
+        namespace: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> models.IngestPlan: ...
+
+    @overload
+    def ingest_text(
+        self,
+        collection: str,
+        *,
+        document_id: str,
+        text: str,
+        chunk_overlap: int | None = None,
+        chunk_size: int | None = None,
+        dry_run: bool,
+        metadata: dict[str, Any] | None = None,
+        namespace: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> models.Run | models.IngestPlan: ...
+
+    def ingest_text(
+        self,
+        collection: str,
+        *,
+        document_id: str,
+        text: str,
+        chunk_overlap: int | None = None,
+        chunk_size: int | None = None,
+        dry_run: bool | None = None,
+        metadata: dict[str, Any] | None = None,
+        namespace: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> models.Run | models.IngestPlan:
+        """Cut a document into chunks, embed them, and replace its earlier chunks with them.
+
+        Chunk n is the record <document_id>#<n>. The run's result is {document_id, chunks, deleted,
+        superseded}.
+
+        Args:
+            chunk_overlap: The most that a chunk repeats of the one before: a tenth of the size if omitted,
+                and half at most.
+            chunk_size: The most code points in a chunk, 1,000 if omitted.
+            dry_run: Change nothing, and answer 200 with the plan.
+            metadata: Copied to every chunk.
+            namespace: The namespace, "default" if omitted.
+            idempotency_key: Made up for this call if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "document_id": document_id,
+            "text": text,
+            "chunk_overlap": chunk_overlap,
+            "chunk_size": chunk_size,
+            "dry_run": dry_run,
+            "metadata": metadata,
+            "namespace": namespace,
+            "idempotency_key": idempotency_key,
+        }
+        _answer: models.Run | models.IngestPlan = self._transport.call(_catalog.INGEST_TEXT, _arguments)
+        return _answer
+
+    def ingest_record_artifact(
+        self,
+        collection: str,
+        upload: Content,
+        *,
+        id: str,
+        bucket: str | None = None,
+        key: str | None = None,
+        metadata: dict[str, Any] | None = None,
+        replace: bool | None = None,
+        sha256: str | None = None,
+        text: str | None = None,
+        vector: list[float] | None = None,
+        namespace: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> models.Run:
+        """Store a file as an object, with a record that describes it: both or neither.
+
+        It also needs objects_write. The run's result is {id, object, size, sha256, content_type}.
+
+        Args:
+            id: The record's.
+            bucket: The object's: the collection's name if omitted.
+            key: The object's: the record's id if omitted.
+            replace: Replace an object with other bytes, instead of refusing with 409.
+            sha256: Refuse the upload unless it has this SHA-256, in lower-case hex.
+            text: What the record is found by: the file's name if omitted. The file is not read for it.
+            vector: If omitted, the collection's embedding of the text.
+            namespace: The namespace, "default" if omitted.
+            idempotency_key: Made up for this call if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "id": id,
+            "bucket": bucket,
+            "key": key,
+            "metadata": metadata,
+            "replace": replace,
+            "sha256": sha256,
+            "text": text,
+            "vector": vector,
+            "namespace": namespace,
+            "idempotency_key": idempotency_key,
+        }
+        _answer: models.Run = self._transport.call(_catalog.INGEST_RECORD_ARTIFACT, _arguments, upload)
+        return _answer
+
+    def search_records(
+        self,
+        collection: str,
+        *,
+        exact: bool | None = None,
+        filter: models.RecordFilter | None = None,
+        include_vectors: bool | None = None,
+        limit: int | None = None,
+        mode: Literal["lexical", "vector", "hybrid"] | None = None,
+        query: str | None = None,
+        vector: list[float] | None = None,
+        namespace: str | None = None,
+    ) -> models.SearchHits:
+        """Find the records of a collection that best match a query, best first.
+
+        Args:
+            exact: Compare every vector, instead of using the approximate index.
+            limit: 10 if omitted.
+            mode: If omitted, all that the request and the collection allow.
+            query: Plain words. A record need not have them all.
+            vector: If omitted, the collection's embedding of the query.
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "exact": exact,
+            "filter": filter,
+            "include_vectors": include_vectors,
+            "limit": limit,
+            "mode": mode,
+            "query": query,
+            "vector": vector,
+            "namespace": namespace,
+        }
+        _answer: models.SearchHits = self._transport.call(_catalog.SEARCH_RECORDS, _arguments)
+        return _answer
+
+    def build_context(
+        self,
+        collection: str,
+        *,
+        exact: bool | None = None,
+        filter: models.RecordFilter | None = None,
+        graph: models.GraphWalk | None = None,
+        limit: int | None = None,
+        max_characters: int | None = None,
+        mode: Literal["lexical", "vector", "hybrid"] | None = None,
+        query: str | None = None,
+        vector: list[float] | None = None,
+        namespace: str | None = None,
+    ) -> models.RetrievedContext:
+        """Give the passages that best match a query, inside a size budget, with citations.
+
+        With graph, records linked to the hits follow them.
+
+        Args:
+            exact: Compare every vector, instead of using the approximate index.
+            graph: Add the records that are linked to the hits and pass the filter.
+            limit: The most hits to begin with, 8 if omitted.
+            max_characters: Of the passages' texts together, in code points; 12,000 if omitted.
+            mode: If omitted, all that the request and the collection allow.
+            query: Plain words. A record need not have them all.
+            vector: If omitted, the collection's embedding of the query.
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "exact": exact,
+            "filter": filter,
+            "graph": graph,
+            "limit": limit,
+            "max_characters": max_characters,
+            "mode": mode,
+            "query": query,
+            "vector": vector,
+            "namespace": namespace,
+        }
+        _answer: models.RetrievedContext = self._transport.call(_catalog.BUILD_CONTEXT, _arguments)
+        return _answer
+
+    def build_prompt(
+        self,
+        collection: str,
+        *,
+        exact: bool | None = None,
+        filter: models.RecordFilter | None = None,
+        graph: models.GraphWalk | None = None,
+        instructions: str | None = None,
+        limit: int | None = None,
+        max_characters: int | None = None,
+        mode: Literal["lexical", "vector", "hybrid"] | None = None,
+        query: str | None = None,
+        vector: list[float] | None = None,
+        namespace: str | None = None,
+    ) -> models.RetrievedPrompt:
+        """Give a query and its context as chat messages, with the citations.
+
+        Args:
+            exact: Compare every vector, instead of using the approximate index.
+            graph: Add the records that are linked to the hits and pass the filter.
+            instructions: Replaces the system message, which asks for an answer from the sources with
+                citations.
+            limit: The most hits to begin with, 8 if omitted.
+            max_characters: Of the passages' texts together, in code points; 12,000 if omitted.
+            mode: If omitted, all that the request and the collection allow.
+            query: Plain words. A record need not have them all.
+            vector: If omitted, the collection's embedding of the query.
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "exact": exact,
+            "filter": filter,
+            "graph": graph,
+            "instructions": instructions,
+            "limit": limit,
+            "max_characters": max_characters,
+            "mode": mode,
+            "query": query,
+            "vector": vector,
+            "namespace": namespace,
+        }
+        _answer: models.RetrievedPrompt = self._transport.call(_catalog.BUILD_PROMPT, _arguments)
+        return _answer
+
+    def evaluate_retrieval(
+        self,
+        collection: str,
+        *,
+        queries: list[models.JudgedQuery],
+        judged: Literal["documents", "records"] | None = None,
+        k: int | None = None,
+        settings: list[models.SearchSetting] | None = None,
+        namespace: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> models.Run:
+        """Measure one or two search settings against relevance judgements.
+
+        The run's result is {k, unknown_ids, settings: [{name, ndcg, recall, mrr, queries: [{id, ndcg,
+        recall, mrr}]}]}.
+
+        Args:
+            judged: What the judgements name. With documents, the default, a chunk stands for its document,
+                once.
+            k: How many results count, 10 if omitted.
+            settings: The default search if omitted.
+            namespace: The namespace, "default" if omitted.
+            idempotency_key: Made up for this call if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "queries": queries,
+            "judged": judged,
+            "k": k,
+            "settings": settings,
+            "namespace": namespace,
+            "idempotency_key": idempotency_key,
+        }
+        _answer: models.Run = self._transport.call(_catalog.EVALUATE_RETRIEVAL, _arguments)
+        return _answer
+
+    def write_edges(
+        self,
+        collection: str,
+        *,
+        edges: list[models.Edge],
+        namespace: str | None = None,
+    ) -> models.WrittenEdges:
+        """Add typed edges between records, or replace their metadata, all or none.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "edges": edges,
+            "namespace": namespace,
+        }
+        _answer: models.WrittenEdges = self._transport.call(_catalog.WRITE_EDGES, _arguments)
+        return _answer
+
+    def delete_edges(
+        self,
+        collection: str,
+        *,
+        edges: list[models.EdgeRef],
+        namespace: str | None = None,
+    ) -> models.Deletion:
+        """Delete edges.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "edges": edges,
+            "namespace": namespace,
+        }
+        _answer: models.Deletion = self._transport.call(_catalog.DELETE_EDGES, _arguments)
+        return _answer
+
+    def traverse_graph(
+        self,
+        collection: str,
+        *,
+        start: list[str],
+        depth: int | None = None,
+        direction: Literal["out", "in", "both"] | None = None,
+        edge_types: list[str] | None = None,
+        filter: models.RecordFilter | None = None,
+        limit: int | None = None,
+        namespace: str | None = None,
+    ) -> models.Traversal:
+        """Follow edges from some records, breadth first, and give the records reached.
+
+        Args:
+            start: Records' ids.
+            depth: The most edges from a start, 1 if omitted.
+            direction: out, from source to target, if omitted.
+            edge_types: All if omitted.
+            filter: Reach only records that pass it.
+            limit: The most records to reach beyond the starts, 50 if omitted.
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "start": start,
+            "depth": depth,
+            "direction": direction,
+            "edge_types": edge_types,
+            "filter": filter,
+            "limit": limit,
+            "namespace": namespace,
+        }
+        _answer: models.Traversal = self._transport.call(_catalog.TRAVERSE_GRAPH, _arguments)
+        return _answer
+
+    def get_graph(
+        self,
+        collection: str,
+        *,
+        namespace: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> models.GraphSummary:
+        """Count a collection's edges by type, and list those that lack a record.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+            limit: The most items to return, 50 if omitted.
+            cursor: The next_cursor of the page before.
+        """
+        _arguments: dict[str, Any] = {
+            "collection": collection,
+            "namespace": namespace,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: models.GraphSummary = self._transport.call(_catalog.GET_GRAPH, _arguments)
+        return _answer
+
+    def list_providers(
+        self,
+        *,
+        namespace: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> models.ProviderPage:
+        """List the model providers that the operator offers this tenant.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+            limit: The most items to return, 50 if omitted.
+            cursor: The next_cursor of the page before.
+        """
+        _arguments: dict[str, Any] = {
+            "namespace": namespace,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: models.ProviderPage = self._transport.call(_catalog.LIST_PROVIDERS, _arguments)
+        return _answer
+
+    def list_providers_iter(
+        self,
+        *,
+        namespace: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        max_items: int | None = None,
+    ) -> Iterator[models.Provider]:
+        """Yield the items of list_providers, up to max_items, and fetch each page as it is needed."""
+        _arguments: dict[str, Any] = {
+            "namespace": namespace,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: Iterator[models.Provider] = self._transport.items(_catalog.LIST_PROVIDERS, _arguments, max_items)
+        return _answer
+
+    def list_providers_all(
+        self,
+        *,
+        namespace: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        max_items: int | None = None,
+    ) -> list[models.Provider]:
+        """Collect the items of every page of list_providers, up to max_items."""
+        _arguments: dict[str, Any] = {
+            "namespace": namespace,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: list[models.Provider] = self._transport.collect(_catalog.LIST_PROVIDERS, _arguments, max_items)
+        return _answer
+
+    def get_provider(
+        self,
+        provider: str,
+        *,
+        namespace: str | None = None,
+    ) -> models.Provider:
+        """Give a provider's limits and its last qualification.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "provider": provider,
+            "namespace": namespace,
+        }
+        _answer: models.Provider = self._transport.call(_catalog.GET_PROVIDER, _arguments)
+        return _answer
+
+    def list_provider_models(
+        self,
+        provider: str,
+        *,
+        namespace: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> models.ProviderModelPage:
+        """List the models that the operator allows, or else all that the provider has.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+            limit: The most items to return, 50 if omitted.
+            cursor: The next_cursor of the page before.
+        """
+        _arguments: dict[str, Any] = {
+            "provider": provider,
+            "namespace": namespace,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: models.ProviderModelPage = self._transport.call(_catalog.LIST_PROVIDER_MODELS, _arguments)
+        return _answer
+
+    def list_provider_models_iter(
+        self,
+        provider: str,
+        *,
+        namespace: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        max_items: int | None = None,
+    ) -> Iterator[models.ProviderModel]:
+        """Yield the items of list_provider_models, up to max_items, and fetch each page as it is needed."""
+        _arguments: dict[str, Any] = {
+            "provider": provider,
+            "namespace": namespace,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: Iterator[models.ProviderModel] = self._transport.items(_catalog.LIST_PROVIDER_MODELS, _arguments, max_items)
+        return _answer
+
+    def list_provider_models_all(
+        self,
+        provider: str,
+        *,
+        namespace: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        max_items: int | None = None,
+    ) -> list[models.ProviderModel]:
+        """Collect the items of every page of list_provider_models, up to max_items."""
+        _arguments: dict[str, Any] = {
+            "provider": provider,
+            "namespace": namespace,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: list[models.ProviderModel] = self._transport.collect(_catalog.LIST_PROVIDER_MODELS, _arguments, max_items)
+        return _answer
+
+    def create_embeddings(
+        self,
+        *,
+        provider: str,
+        model: str,
+        texts: list[str],
+        dimensions: int | None = None,
+        namespace: str | None = None,
+    ) -> models.Embeddings:
+        """Embed a batch of texts. Nothing is stored.
+
+        Args:
+            dimensions: For a model that can shorten its vectors.
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "provider": provider,
+            "model": model,
+            "texts": texts,
+            "dimensions": dimensions,
+            "namespace": namespace,
+        }
+        _answer: models.Embeddings = self._transport.call(_catalog.CREATE_EMBEDDINGS, _arguments)
+        return _answer
+
+    def qualify_provider(
+        self,
+        provider: str,
+        *,
+        chat_model: str | None = None,
+        embedding_model: str | None = None,
+        namespace: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> models.Run:
+        """Probe a provider, and the models named.
+
+        The run's result is the qualification, which get_provider then gives too. A failed check does not
+        fail the run.
+
+        Args:
+            chat_model: Ask this model for one short completion.
+            embedding_model: Check this model's vectors and their order in a batch.
+            namespace: The namespace, "default" if omitted.
+            idempotency_key: Made up for this call if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "provider": provider,
+            "chat_model": chat_model,
+            "embedding_model": embedding_model,
+            "namespace": namespace,
+            "idempotency_key": idempotency_key,
+        }
+        _answer: models.Run = self._transport.call(_catalog.QUALIFY_PROVIDER, _arguments)
+        return _answer
+
+    def start_provider_run(
+        self,
+        provider: str,
+        *,
+        model: str,
+        messages: list[models.ChatMessage],
+        json_schema: Any = None,
+        max_tokens: int | None = None,
+        temperature: float | None = None,
+        namespace: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> models.Run:
+        """Ask a model for one chat completion.
+
+        The run's result is {model, content, refusal, finish_reason, usage, latency_ms}. Usage that the
+        provider did not report is null.
+
+        Args:
+            json_schema: Ask for content that is JSON of this schema.
+            max_tokens: The most tokens to generate.
+            namespace: The namespace, "default" if omitted.
+            idempotency_key: Made up for this call if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "provider": provider,
+            "model": model,
+            "messages": messages,
+            "json_schema": json_schema,
+            "max_tokens": max_tokens,
+            "temperature": temperature,
+            "namespace": namespace,
+            "idempotency_key": idempotency_key,
+        }
+        _answer: models.Run = self._transport.call(_catalog.START_PROVIDER_RUN, _arguments)
+        return _answer

@@ -22,6 +22,7 @@ from ._cancellation import Cancellation
 from ._client import Client
 from ._errors import APIError, Interrupted, PermanentError, TenureError
 from ._request import backoff, passing
+from ._upload import Content
 
 T = TypeVar("T")
 
@@ -34,6 +35,8 @@ MISSING: Any = object()
 _SLOWEST_BEAT = 3.0
 # Lets quick reports, and those of replayed steps, share one write.
 _PROGRESS_DELAY = 0.1
+# The server is silent while it makes a large file durable.
+_ARTIFACT_SILENCE = 300.0
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,19 @@ class Pass:
         value = self.as_json("invalid_checkpoint", what, result)
         self._hear(self.write("invalid_checkpoint", what, self._client.save_checkpoint, key=key, value=value))
         return value
+
+    def save_artifact(self, name: str, content: Content) -> models.Artifact:
+        """A refusal is the handler's to deal with, unless it is of the lease."""
+        if self._halted:
+            raise Interrupted
+        patient = self._client.with_options(timeout=_ARTIFACT_SILENCE, max_retries=4, cancellation=self.cancellation)
+        try:
+            return patient.save_artifact(content, lease_token=self._token, name=name)
+        except APIError as error:
+            if error.code != "lease_lost":
+                raise
+            self._lose(error)
+            raise Interrupted from None
 
     def as_json(self, code: str, what: str, value: object) -> Any:
         try:

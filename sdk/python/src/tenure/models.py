@@ -85,6 +85,60 @@ class AnswerReceipt(TypedDict):
     accepted_at: str
 
 
+class Artifact(TypedDict):
+    id: str
+    name: str
+    size: int
+    sha256: str
+    """Of the content, in hex."""
+    content_type: str
+    updated_at: str
+
+
+class ArtifactPage(TypedDict):
+    items: list[Artifact]
+    next_cursor: str | None
+    """Null on the last page."""
+
+
+class BuildContextRequest(TypedDict, total=False):
+    exact: bool
+    """Compare every vector, instead of using the approximate index."""
+    filter: RecordFilter
+    graph: GraphWalk
+    """Add the records that are linked to the hits and pass the filter."""
+    limit: int
+    """The most hits to begin with, 8 if omitted."""
+    max_characters: int
+    """Of the passages' texts together, in code points; 12,000 if omitted."""
+    mode: Literal["lexical", "vector", "hybrid"]
+    """If omitted, all that the request and the collection allow."""
+    query: str
+    """Plain words. A record need not have them all."""
+    vector: list[float]
+    """If omitted, the collection's embedding of the query."""
+
+
+class BuildPromptRequest(TypedDict, total=False):
+    exact: bool
+    """Compare every vector, instead of using the approximate index."""
+    filter: RecordFilter
+    graph: GraphWalk
+    """Add the records that are linked to the hits and pass the filter."""
+    instructions: str
+    """Replaces the system message, which asks for an answer from the sources with citations."""
+    limit: int
+    """The most hits to begin with, 8 if omitted."""
+    max_characters: int
+    """Of the passages' texts together, in code points; 12,000 if omitted."""
+    mode: Literal["lexical", "vector", "hybrid"]
+    """If omitted, all that the request and the collection allow."""
+    query: str
+    """Plain words. A record need not have them all."""
+    vector: list[float]
+    """If omitted, the collection's embedding of the query."""
+
+
 class Caller(TypedDict):
     tenant: str
     subject: str
@@ -92,6 +146,11 @@ class Caller(TypedDict):
     credential_id: str
     grants: list[Grant]
     expires_at: str | None
+
+
+class ChatMessage(TypedDict):
+    role: Literal["system", "user", "assistant"]
+    content: str
 
 
 class Checkpoint(TypedDict):
@@ -118,12 +177,70 @@ class ChildRun(_ChildRunRequired, total=False):
     """Set by the server."""
 
 
+class ChunkSpan(TypedDict):
+    document_id: str
+    start: int
+    """In Unicode code points."""
+    end: int
+    """Just past the last."""
+
+
+class _CitationRequired(TypedDict):
+    number: int
+    """From 1. A prompt asks the model to cite it as [1]."""
+    record_id: str
+    document_id: str
+    """The record's id, unless it is a chunk."""
+    start: int
+    """In the document's Unicode code points."""
+    end: int
+    """Just past the last."""
+
+
+class Citation(_CitationRequired, total=False):
+    object: ObjectRef
+    """The file that the record describes."""
+
+
+class CollectionInfo(TypedDict):
+    name: str
+    namespace: str
+    language: str
+    embedding: ModelRef | None
+    dimensions: int | None
+    """Null in a collection without vectors."""
+    metric: Literal["cosine", "dot", "euclidean"]
+    records: int
+    vectors: int
+    """How many of the records have one."""
+    vector_index: Literal["none", "exact", "building", "hnsw"]
+    """Searches are exact scans until it is hnsw."""
+    created_at: str
+
+
+class CollectionInfoPage(TypedDict):
+    items: list[CollectionInfo]
+    next_cursor: str | None
+    """Null on the last page."""
+
+
 class _CompleteLeaseRequestRequired(TypedDict):
     lease_token: str
 
 
 class CompleteLeaseRequest(_CompleteLeaseRequestRequired, total=False):
     result: Any
+
+
+class _CreateEmbeddingsRequestRequired(TypedDict):
+    provider: str
+    model: str
+    texts: list[str]
+
+
+class CreateEmbeddingsRequest(_CreateEmbeddingsRequestRequired, total=False):
+    dimensions: int
+    """For a model that can shorten its vectors."""
 
 
 class _CreateKeyRequestRequired(TypedDict):
@@ -136,10 +253,75 @@ class CreateKeyRequest(_CreateKeyRequestRequired, total=False):
     expires_at: str
 
 
+class DeleteEdgesRequest(TypedDict):
+    edges: list[EdgeRef]
+
+
+class DeleteRecordsRequest(TypedDict, total=False):
+    document_id: str
+    """The chunks of this document."""
+    filter: RecordFilter
+    ids: list[str]
+    if_match: str
+    """With one id: refuse with 412 unless a record with this etag is deleted."""
+
+
 class DeletedHandler(TypedDict):
     name: str
     versions: list[int]
     """Empty if there was nothing to delete."""
+
+
+class Deletion(TypedDict):
+    deleted: int
+    """How many there were to delete."""
+
+
+class _EdgeRequired(TypedDict):
+    source: str
+    """A record's id."""
+    type: str
+    target: str
+    """A record's id."""
+
+
+class Edge(_EdgeRequired, total=False):
+    metadata: dict[str, Any]
+
+
+class EdgePage(TypedDict):
+    items: list[Edge]
+    next_cursor: str | None
+    """Null on the last page."""
+
+
+class EdgeRef(TypedDict):
+    source: str
+    """A record's id."""
+    type: str
+    target: str
+    """A record's id."""
+
+
+class Embeddings(TypedDict):
+    vectors: list[list[float]]
+    """In the order of the texts."""
+    dimensions: int
+    usage: Usage | None
+    """Null if the provider reported none."""
+
+
+class _EvaluateRetrievalRequestRequired(TypedDict):
+    queries: list[JudgedQuery]
+
+
+class EvaluateRetrievalRequest(_EvaluateRetrievalRequestRequired, total=False):
+    judged: Literal["documents", "records"]
+    """What the judgements name. With documents, the default, a chunk stands for its document, once."""
+    k: int
+    """How many results count, 10 if omitted."""
+    settings: list[SearchSetting]
+    """The default search if omitted."""
 
 
 class _EvaluationContextRequired(TypedDict):
@@ -227,6 +409,12 @@ class FieldError(TypedDict):
     message: str
 
 
+class FoundRecords(TypedDict):
+    items: list[StoredRecord]
+    missing: list[str]
+    """The ids that no record has."""
+
+
 class GetAdmissionRequest(TypedDict):
     procedure_id: str
     case_id: str
@@ -254,6 +442,45 @@ class Grant(_GrantRequired, total=False):
     """A handler, or * (the default). A grant that names one gives run capabilities only."""
     namespace: str
     """A namespace, or * (the default)."""
+
+
+class _GraphNodeRequired(TypedDict):
+    id: str
+    depth: int
+    """0 for a start."""
+    text: str
+    metadata: dict[str, Any]
+
+
+class GraphNode(_GraphNodeRequired, total=False):
+    chunk: ChunkSpan
+    """Set on a chunk of an ingested text."""
+    object: ObjectRef
+    """Set on the record of an ingested file."""
+    vector: list[float]
+    """Only with include_vectors."""
+    via: EdgeRef
+    """The edge that first led here."""
+
+
+class GraphSummary(TypedDict):
+    edges: int
+    edge_types: dict[str, int]
+    """The edges of each type, for the 500 commonest."""
+    dangling_edges: int
+    """How many lack the record at either end."""
+    dangling: EdgePage
+
+
+class GraphWalk(TypedDict, total=False):
+    depth: int
+    """The most edges from a start, 1 if omitted."""
+    direction: Literal["out", "in", "both"]
+    """out, from source to target, if omitted."""
+    edge_types: list[str]
+    """All if omitted."""
+    limit: int
+    """The most records to reach beyond the starts, 50 if omitted."""
 
 
 class Handler(TypedDict):
@@ -340,6 +567,50 @@ class Info(TypedDict):
     mcp: MCPSummary
 
 
+class IngestPlan(TypedDict):
+    chunks: list[NewRecord]
+    """Without their metadata and vectors."""
+    replaces: int
+    """How many chunks the document has now."""
+
+
+class _IngestRecordArtifactRequestRequired(TypedDict):
+    id: str
+    """The record's."""
+
+
+class IngestRecordArtifactRequest(_IngestRecordArtifactRequestRequired, total=False):
+    bucket: str
+    """The object's: the collection's name if omitted."""
+    key: str
+    """The object's: the record's id if omitted."""
+    metadata: dict[str, Any]
+    replace: bool
+    """Replace an object with other bytes, instead of refusing with 409."""
+    sha256: str
+    """Refuse the upload unless it has this SHA-256, in lower-case hex."""
+    text: str
+    """What the record is found by: the file's name if omitted. The file is not read for it."""
+    vector: list[float]
+    """If omitted, the collection's embedding of the text."""
+
+
+class _IngestTextRequestRequired(TypedDict):
+    document_id: str
+    text: str
+
+
+class IngestTextRequest(_IngestTextRequestRequired, total=False):
+    chunk_overlap: int
+    """The most that a chunk repeats of the one before: a tenth of the size if omitted, and half at most."""
+    chunk_size: int
+    """The most code points in a chunk, 1,000 if omitted."""
+    dry_run: bool
+    """Change nothing, and answer 200 with the plan."""
+    metadata: dict[str, Any]
+    """Copied to every chunk."""
+
+
 class _IssuedKeyRequired(TypedDict):
     id: str
     subject: str
@@ -354,6 +625,19 @@ class _IssuedKeyRequired(TypedDict):
 class IssuedKey(_IssuedKeyRequired, total=False):
     secret: str
     """Shown once. The replay of a request leaves it out."""
+
+
+class _JudgedQueryRequired(TypedDict):
+    id: str
+    judgements: dict[str, int]
+    """Grades by id. Above 0 is relevant, and higher is more so."""
+
+
+class JudgedQuery(_JudgedQueryRequired, total=False):
+    query: str
+    """Plain words. A record need not have them all."""
+    vector: list[float]
+    """If omitted, the collection's embedding of the query."""
 
 
 class Key(TypedDict):
@@ -429,12 +713,46 @@ class Limits(TypedDict):
     """Undelivered events of one run."""
     schema_bytes: int
     """Size of a handler's or a question's schema."""
+    artifacts: int
+    """Artifacts of one run."""
+    collections: int
+    """Collections of one tenant."""
+    record_bytes: int
+    """Size of a record's text."""
+    import_lines: int
+    """Lines of an import of records."""
 
 
 class MCPSummary(TypedDict):
     enabled: bool
     protocol_versions: list[str]
     extensions: list[str]
+
+
+class ModelRef(TypedDict):
+    provider: str
+    model: str
+
+
+class _NewRecordRequired(TypedDict):
+    id: str
+    text: str
+
+
+class NewRecord(_NewRecordRequired, total=False):
+    chunk: ChunkSpan
+    """Makes the record a part of a document, for citations."""
+    metadata: dict[str, Any]
+    """Filters see its keys."""
+    object: ObjectRef
+    """A file that the record describes."""
+    vector: list[float]
+    """If omitted, the collection's embedding of the text."""
+
+
+class ObjectRef(TypedDict):
+    bucket: str
+    key: str
 
 
 class OutcomeCounts(TypedDict, total=False):
@@ -444,6 +762,19 @@ class OutcomeCounts(TypedDict, total=False):
     pending_or_unknown: int
     rejected: int
     unknown_consumption: int
+
+
+class _PassageRequired(TypedDict):
+    text: str
+    citation: Citation
+    metadata: dict[str, Any]
+
+
+class Passage(_PassageRequired, total=False):
+    score: float
+    """Set on a hit."""
+    via: EdgeRef
+    """Set on a linked record: the edge that led to it."""
 
 
 class Problem(TypedDict):
@@ -549,6 +880,78 @@ class ProposeProcedureRequest(TypedDict):
     """What it was tuned on. None of these counts as evidence."""
 
 
+class Provider(TypedDict):
+    name: str
+    kind: Literal["builtin", "openai_compatible"]
+    limits: ProviderLimits | None
+    """Null for the built-in provider."""
+    qualification: Qualification | None
+    """This tenant's last, or null."""
+
+
+class ProviderLimits(TypedDict):
+    batch_inputs: int
+    """Texts in one request for embeddings. A larger batch is split."""
+    batch_bytes: int
+    """Their total size."""
+    timeout_seconds: int
+    """For one request."""
+    retries: int
+    """After a 408, 409, 429, 5xx or a failed connection."""
+
+
+class ProviderModel(TypedDict):
+    id: str
+
+
+class ProviderModelPage(TypedDict):
+    items: list[ProviderModel]
+    next_cursor: str | None
+    """Null on the last page."""
+
+
+class ProviderPage(TypedDict):
+    items: list[Provider]
+    next_cursor: str | None
+    """Null on the last page."""
+
+
+class PutCollectionRequest(TypedDict, total=False):
+    dimensions: int
+    """The model's own if omitted. With neither, the collection has no vectors."""
+    embedding: ModelRef
+    """The model that embeds queries, and records that come without a vector."""
+    language: str
+    """A Postgres text-search configuration: english if omitted, simple for no stemming."""
+    metric: Literal["cosine", "dot", "euclidean"]
+    """cosine if omitted."""
+
+
+class Qualification(TypedDict):
+    passed: bool
+    """Whether every check did."""
+    checks: list[QualificationCheck]
+    checked_at: str
+
+
+class _QualificationCheckRequired(TypedDict):
+    name: Literal["models", "embeddings", "chat"]
+    passed: bool
+    detail: str
+    latency_ms: int
+
+
+class QualificationCheck(_QualificationCheckRequired, total=False):
+    model: str
+
+
+class QualifyProviderRequest(TypedDict, total=False):
+    chat_model: str
+    """Ask this model for one short completion."""
+    embedding_model: str
+    """Check this model's vectors and their order in a batch."""
+
+
 class _QueryAdmissionsRequestRequired(TypedDict):
     procedure_id: str
 
@@ -571,6 +974,15 @@ class QueryProceduresRequest(TypedDict, total=False):
     state: Literal["Candidate", "Active", "Rejected", "Suspended"]
 
 
+class QueryRecordsRequest(TypedDict, total=False):
+    cursor: str
+    """The next_cursor of the page before."""
+    filter: RecordFilter
+    include_vectors: bool
+    limit: int
+    """The most items to return, 50 if omitted."""
+
+
 class Question(TypedDict):
     message: str
     schema: Any
@@ -591,12 +1003,59 @@ class ReadCheckpointRequest(TypedDict):
     key: str
 
 
+class _ReadRecordsRequestRequired(TypedDict):
+    ids: list[str]
+
+
+class ReadRecordsRequest(_ReadRecordsRequestRequired, total=False):
+    include_vectors: bool
+
+
 class Readiness(TypedDict):
     status: Literal["ready", "degraded", "unavailable"]
     """Unavailable, with status 503, when Postgres is down; degraded when anything else is."""
     checks: dict[str, str]
     """For each dependency, ok or down."""
     mcp: MCPSummary
+
+
+_RecordFilterOptionalKeywords = TypedDict(
+    "_RecordFilterOptionalKeywords",
+    {
+        "and": "list[RecordFilter]",
+        "not": "RecordFilter",
+        "or": "list[RecordFilter]",
+    },
+    total=False,
+)
+
+
+class RecordFilter(_RecordFilterOptionalKeywords, total=False):
+    field: str
+    """A key of the metadata."""
+    op: Literal["eq", "ne", "lt", "lte", "gt", "gte", "in", "exists", "contains", "prefix"]
+    value: Any
+    """An array for in, and true or false for exists."""
+
+
+class _RecordWriteRequired(TypedDict):
+    id: str
+    text: str
+
+
+class RecordWrite(_RecordWriteRequired, total=False):
+    chunk: ChunkSpan
+    """Makes the record a part of a document, for citations."""
+    if_absent: bool
+    """Refuse the batch with 412 if the record exists."""
+    if_match: str
+    """Refuse the batch with 412 unless the record has this etag."""
+    metadata: dict[str, Any]
+    """Filters see its keys."""
+    object: ObjectRef
+    """A file that the record describes."""
+    vector: list[float]
+    """If omitted, the collection's embedding of the text."""
 
 
 class _RegisterContextRequestRequired(TypedDict):
@@ -675,6 +1134,22 @@ class RegisterPolicyRequest(_RegisterPolicyRequestRequired, total=False):
 
 class ReleaseLeaseRequest(TypedDict):
     lease_token: str
+
+
+class RetrievedContext(TypedDict):
+    passages: list[Passage]
+    """The hits, best first, and then the linked records, nearest first."""
+    characters: int
+    """How much of the budget they use."""
+    omitted: int
+    """How many more were found and did not fit."""
+
+
+class RetrievedPrompt(TypedDict):
+    messages: list[ChatMessage]
+    citations: list[Citation]
+    omitted: int
+    """How many more passages were found and did not fit."""
 
 
 class RetryPolicy(TypedDict, total=False):
@@ -767,6 +1242,15 @@ class RunSummaryPage(TypedDict):
     """Null on the last page."""
 
 
+class _SaveArtifactRequestRequired(TypedDict):
+    lease_token: str
+
+
+class SaveArtifactRequest(_SaveArtifactRequestRequired, total=False):
+    name: str
+    """Unique in the run. The file's name if omitted."""
+
+
 class _SaveCheckpointRequestRequired(TypedDict):
     lease_token: str
     key: str
@@ -774,6 +1258,52 @@ class _SaveCheckpointRequestRequired(TypedDict):
 
 class SaveCheckpointRequest(_SaveCheckpointRequestRequired, total=False):
     value: Any
+
+
+class _SearchHitRequired(TypedDict):
+    id: str
+    score: float
+    """Higher is better. Comparable only inside one answer."""
+    text: str
+    metadata: dict[str, Any]
+
+
+class SearchHit(_SearchHitRequired, total=False):
+    chunk: ChunkSpan
+    """Set on a chunk of an ingested text."""
+    object: ObjectRef
+    """Set on the record of an ingested file."""
+    vector: list[float]
+    """Only with include_vectors."""
+
+
+class SearchHits(TypedDict):
+    items: list[SearchHit]
+
+
+class SearchRecordsRequest(TypedDict, total=False):
+    exact: bool
+    """Compare every vector, instead of using the approximate index."""
+    filter: RecordFilter
+    include_vectors: bool
+    limit: int
+    """10 if omitted."""
+    mode: Literal["lexical", "vector", "hybrid"]
+    """If omitted, all that the request and the collection allow."""
+    query: str
+    """Plain words. A record need not have them all."""
+    vector: list[float]
+    """If omitted, the collection's embedding of the query."""
+
+
+class SearchSetting(TypedDict, total=False):
+    exact: bool
+    """Compare every vector, instead of using the approximate index."""
+    filter: RecordFilter
+    mode: Literal["lexical", "vector", "hybrid"]
+    """If omitted, all that the request and the collection allow."""
+    name: str
+    """For the result; the mode if omitted."""
 
 
 class _SelectProcedureRequestRequired(TypedDict):
@@ -784,6 +1314,19 @@ class _SelectProcedureRequestRequired(TypedDict):
 class SelectProcedureRequest(_SelectProcedureRequestRequired, total=False):
     max_instruction_bytes: int
     """Leave out procedures whose instructions are longer."""
+
+
+class _StartProviderRunRequestRequired(TypedDict):
+    model: str
+    messages: list[ChatMessage]
+
+
+class StartProviderRunRequest(_StartProviderRunRequestRequired, total=False):
+    json_schema: Any
+    """Ask for content that is JSON of this schema."""
+    max_tokens: int
+    """The most tokens to generate."""
+    temperature: float
 
 
 class _StartRunRequestRequired(TypedDict):
@@ -800,6 +1343,47 @@ class StartRunRequest(_StartRunRequestRequired, total=False):
     tags: list[str]
     timeout_seconds: float
     """From the start time, queueing and waits included. None if omitted."""
+
+
+class StoredObject(TypedDict):
+    size: int
+    sha256: str
+    """Of the content, in hex."""
+    etag: str
+    """Changes when the content does."""
+    content_type: str
+    updated_at: str
+    bucket: str
+    key: str
+
+
+class StoredObjectPage(TypedDict):
+    items: list[StoredObject]
+    next_cursor: str | None
+    """Null on the last page."""
+
+
+class _StoredRecordRequired(TypedDict):
+    id: str
+    etag: str
+    updated_at: str
+    text: str
+    metadata: dict[str, Any]
+
+
+class StoredRecord(_StoredRecordRequired, total=False):
+    chunk: ChunkSpan
+    """Set on a chunk of an ingested text."""
+    object: ObjectRef
+    """Set on the record of an ingested file."""
+    vector: list[float]
+    """Only with include_vectors."""
+
+
+class StoredRecordPage(TypedDict):
+    items: list[StoredRecord]
+    next_cursor: str | None
+    """Null on the last page."""
 
 
 class _SubmissionRequired(TypedDict):
@@ -829,6 +1413,33 @@ class SuspendLeaseRequest(TypedDict):
     waits: list[Wait]
 
 
+class Traversal(TypedDict):
+    nodes: list[GraphNode]
+    """Each once, nearest first."""
+    edges: list[Edge]
+    """Those that were followed."""
+    truncated: bool
+    """Whether the limit, or 5,000 edges, ended the walk before its depth."""
+
+
+class _TraverseGraphRequestRequired(TypedDict):
+    start: list[str]
+    """Records' ids."""
+
+
+class TraverseGraphRequest(_TraverseGraphRequestRequired, total=False):
+    depth: int
+    """The most edges from a start, 1 if omitted."""
+    direction: Literal["out", "in", "both"]
+    """out, from source to target, if omitted."""
+    edge_types: list[str]
+    """All if omitted."""
+    filter: RecordFilter
+    """Reach only records that pass it."""
+    limit: int
+    """The most records to reach beyond the starts, 50 if omitted."""
+
+
 class _TrialRequired(TypedDict):
     number: int
     """The trial's place in its phase, from 1."""
@@ -849,6 +1460,12 @@ class Trial(_TrialRequired, total=False):
     """Betting rule: the evidence of a gain after this qualification trial."""
     log_futility: float
     """Betting rule: the evidence that the gain is below target_improvement."""
+
+
+class Usage(TypedDict):
+    input_tokens: int | None
+    output_tokens: int | None
+    total_tokens: int | None
 
 
 class VerifyProcedureRequest(TypedDict):
@@ -874,3 +1491,25 @@ class Wait(_WaitRequired, total=False):
 class Workflow(TypedDict):
     type: str
     task_queue: str
+
+
+class WriteEdgesRequest(TypedDict):
+    edges: list[Edge]
+
+
+class WriteRecordsRequest(TypedDict):
+    records: list[RecordWrite]
+
+
+class WrittenEdges(TypedDict):
+    written: int
+    """How many distinct edges the batch had."""
+
+
+class WrittenRecord(TypedDict):
+    id: str
+    etag: str
+
+
+class WrittenRecords(TypedDict):
+    items: list[WrittenRecord]

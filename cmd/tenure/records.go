@@ -1,0 +1,185 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/providers"
+	"github.com/tenure/tenure/internal/rest"
+	"github.com/tenure/tenure/internal/runs"
+	"github.com/tenure/tenure/internal/search"
+)
+
+func recordsCommand() *cobra.Command {
+	c := &client{}
+	return clientGroup(c, "records", "Import and search records", importRecordsCommand(c), searchRecordsCommand(c))
+}
+
+func (c *client) collectionPath(name, route string) string {
+	return "/v1/collections/" + url.PathEscape(name) + route + c.inNamespace()
+}
+
+// recordImport is the arguments of "tenure records import".
+type recordImport struct {
+	*client
+	idField, embedding, idempotencyKey string
+	textFields                         []string
+	settings                           struct {
+		Language   string              `json:"language,omitzero"`
+		Embedding  *providers.ModelRef `json:"embedding,omitzero"`
+		Dimensions int                 `json:"dimensions,omitzero"`
+		Metric     string              `json:"metric,omitzero"`
+	}
+}
+
+func importRecordsCommand(c *client) *cobra.Command {
+	i := &recordImport{client: c}
+	cmd := &cobra.Command{
+		Use: "import COLLECTION FILE", Short: "Import JSON Lines into a collection", Args: cobra.ExactArgs(2),
+		Long: "Import JSON Lines into a collection, which is made if there is none. FILE may be - for standard input.\n" +
+			`A line is {"id", "text", "metadata", "vector"}. A bad line is named, nothing is imported, and the exit code is 1.`,
+		Example: "  tenure records import notes notes.jsonl\n  tenure records import papers corpus.jsonl --id-field _id --text-field title --text-field text",
+		RunE:    func(cmd *cobra.Command, args []string) error { return i.run(cmd.Context(), args[0], args[1]) },
+	}
+	f := cmd.Flags()
+	f.StringVar(&i.idField, "id-field", "", "the `field` with the id; with this or --text-field, the other fields become metadata")
+	f.StringArrayVar(&i.textFields, "text-field", nil, "a `field` with the text; repeat to join several")
+	f.StringVar(&i.settings.Language, "language", "", "a new collection's `language` (default english)")
+	f.StringVar(&i.embedding, "embedding", "", "a new collection's `PROVIDER/MODEL`, such as builtin/hashing")
+	f.IntVar(&i.settings.Dimensions, "dimensions", 0, "a new collection's dimensions, for lines that have vectors")
+	f.StringVar(&i.settings.Metric, "metric", "", "a new collection's `metric`: cosine (default), dot or euclidean")
+	f.StringVar(&i.idempotencyKey, "idempotency-key", "", "a `key` that makes repeating this command start no second run")
+	return cmd
+}
+
+func (i *recordImport) run(ctx context.Context, collection, path string) (err error) {
+	file := os.Stdin
+	if path != "-" {
+		if file, err = os.Open(path); err != nil {
+			return err
+		}
+		defer file.Close()
+	}
+	if info, err := file.Stat(); err == nil && info.IsDir() {
+		return fmt.Errorf("%s is a folder", path)
+	}
+	if err := i.prepare(ctx, collection); err != nil {
+		return err
+	}
+	query := url.Values{"text_field": i.textFields}
+	if i.idField != "" {
+		query.Set("id_field", i.idField)
+	}
+	header := idempotent(i.idempotencyKey)
+	header.Set("Content-Type", op.JSONLines)
+	var run runs.Run
+	err = i.rest.Call(ctx, rest.Request{
+		Method: http.MethodPost, Path: i.collectionPath(collection, "/import") + "&" + query.Encode(),
+		Header: header, Body: &reporting{Reader: file, last: time.Now()},
+	}, &run)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(os.Stderr, "importing as", run.ID)
+	err = i.followRun(ctx, run.ID, func(e runs.HistoryEntry) {
+		if e.Progress != nil || e.Error != nil && e.Status == runs.Queued {
+			fmt.Fprintln(os.Stderr, printable(describeEntry(e)))
+		}
+	})
+	if err == nil {
+		err = i.call(ctx, "GET "+runPath(run.ID), nil, &run)
+	}
+	switch {
+	case err != nil:
+		return err
+	case run.Status == runs.Succeeded:
+		return i.show(run.Result, []string{"imported into " + collection + ":", string(run.Result)})
+	case run.Error != nil:
+		return fmt.Errorf("%s: %s", path, printable(run.Error.Message))
+	}
+	return fmt.Errorf("the import was %s", run.Status)
+}
+
+// prepare makes the collection if there is none, and checks the settings that were given against one that exists.
+func (i *recordImport) prepare(ctx context.Context, collection string) error {
+	if i.embedding != "" {
+		provider, model, ok := strings.Cut(i.embedding, "/")
+		if !ok {
+			return errors.New("--embedding must be PROVIDER/MODEL")
+		}
+		i.settings.Embedding = &providers.ModelRef{Provider: provider, Model: model}
+	}
+	path := i.collectionPath(collection, "")
+	err := i.call(ctx, "GET "+path, nil, nil)
+	absent := problem.Is(err, "not_found")
+	switch {
+	case absent || i.settings != (recordImport{}).settings:
+		if err = i.call(ctx, "PUT "+path, i.settings, nil); err == nil && absent {
+			fmt.Fprintln(os.Stderr, "made collection", collection)
+		}
+	case problem.Is(err, "forbidden"):
+		return nil // A key may write what it cannot read.
+	}
+	return err
+}
+
+// reporting tells how much of a slow upload has gone.
+type reporting struct {
+	io.Reader
+	sent int
+	last time.Time
+}
+
+func (r *reporting) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if r.sent += n; time.Since(r.last) > 2*time.Second {
+		fmt.Fprintf(os.Stderr, "sent %d MiB\n", r.sent>>20)
+		r.last = time.Now()
+	}
+	return n, err
+}
+
+func searchRecordsCommand(c *client) *cobra.Command {
+	var mode, filter string
+	var limit int
+	cmd := &cobra.Command{
+		Use: "search COLLECTION WORD...", Short: "Search a collection", Args: cobra.MinimumNArgs(2),
+		Example: `  tenure records search notes refund policy --filter '{"field": "year", "op": "gte", "value": 2024}'`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			body := map[string]any{"query": strings.Join(args[1:], " "), "limit": limit}
+			if mode != "" {
+				body["mode"] = mode
+			}
+			if filter != "" {
+				if err := readJSON(body, "filter", []string{filter}); err != nil {
+					return err
+				}
+			}
+			var hits search.SearchHits
+			if err := c.call(cmd.Context(), "POST "+c.collectionPath(args[0], "/search"), body, &hits); err != nil {
+				return err
+			}
+			rows := [][]string{{"SCORE", "ID", "TEXT"}}
+			for _, hit := range hits.Items {
+				rows = append(rows, []string{fmt.Sprintf("%.4g", hit.Score), hit.ID, problem.Clean(strings.Join(strings.Fields(hit.Text), " "), 100)})
+			}
+			return c.show(hits, rows...)
+		},
+	}
+	f := cmd.Flags()
+	f.StringVar(&mode, "mode", "", "lexical, vector or hybrid (default hybrid if the collection has an embedding)")
+	f.StringVar(&filter, "filter", "", "a filter on the metadata: `JSON` or @FILE")
+	f.IntVar(&limit, "limit", 10, "the most hits")
+	return cmd
+}

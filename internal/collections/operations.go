@@ -1,0 +1,235 @@
+package collections
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/providers"
+)
+
+// Operations declares the collection routes.
+func (s *Service) Operations() []*op.Operation {
+	const made = "TestCollectionsAreMadeOnceAndDeletedWhole"
+	readers := []auth.Capability{auth.CollectionsAdmin}
+	return op.Group("collections",
+		op.Define(op.Spec{
+			ID: "put_collection", Route: "PUT /v1/collections/{collection}", Timeout: providers.CallTimeout,
+			Needs: auth.CollectionsAdmin, Effect: op.Idempotent, MCP: op.OptInTool,
+			Summary: "Make a collection of records, unless it exists with these settings.",
+			Description: "Settings never change. An embedding by any provider but builtin also needs provider_run, " +
+				"as whoever then writes or searches the collection calls that provider.",
+			Tests: []string{made, "TestCollectionsEmbedThroughTheirProvider"},
+		}, s.put),
+		op.Define(op.Spec{
+			ID: "get_collection", Route: "GET /v1/collections/{collection}",
+			Needs: auth.RecordsRead, Or: readers, Effect: op.Read, MCP: op.Tool,
+			Summary: "Give a collection's settings, counts and index state.",
+			Tests:   []string{made, "TestVectorsStoredWithoutPgvectorAreIndexedOnceItIsThere"},
+		}, func(ctx context.Context, c *op.Call, in Ref) (CollectionInfo, error) {
+			return s.describe(ctx, c, in.Collection)
+		}),
+		op.Define(op.Spec{
+			ID: "list_collections", Route: "GET /v1/collections",
+			Needs: auth.RecordsRead, Or: readers, Effect: op.Read, MCP: op.Tool,
+			Summary: "List collections by name.",
+			Tests:   []string{made},
+		}, s.list),
+		op.Define(op.Spec{
+			ID: "delete_collection", Route: "DELETE /v1/collections/{collection}",
+			Needs: auth.CollectionsAdmin, Effect: op.Idempotent, MCP: op.OptInTool,
+			Summary: "Delete a collection with its records and edges, if there is one. Objects stay.",
+			Tests:   []string{made},
+		}, s.delete),
+	)
+}
+
+// CollectionInfo describes a collection.
+type CollectionInfo struct {
+	Name        string              `json:"name"`
+	Namespace   string              `json:"namespace"`
+	Language    string              `json:"language"`
+	Embedding   *providers.ModelRef `json:"embedding"`
+	Dimensions  *int                `json:"dimensions" doc:"Null in a collection without vectors."`
+	Metric      string              `json:"metric" enum:"cosine,dot,euclidean"`
+	Records     int64               `json:"records"`
+	Vectors     int64               `json:"vectors" doc:"How many of the records have one."`
+	VectorIndex string              `json:"vector_index" enum:"none,exact,building,hnsw" doc:"Searches are exact scans until it is hnsw."`
+	CreatedAt   time.Time           `json:"created_at"`
+}
+
+const selectInfo = `
+	SELECT ` + columns + `, t.*, ` + hasPgvector + ` FROM collections, LATERAL (
+		SELECT coalesce(sum(records), 0)::bigint, coalesce(sum(vectors), 0)::bigint FROM collection_tallies WHERE collection_id = id) t
+	WHERE tenant = $1 AND namespace = $2 AND `
+
+func scanInfo(row pgx.CollectableRow) (CollectionInfo, error) {
+	var c Collection
+	var records, vectors int64
+	var pgvector bool
+	err := row.Scan(append(c.fields(), &records, &vectors, &pgvector)...)
+	info := CollectionInfo{c.Name, c.Namespace, c.Language, c.Embedding, &c.Dimensions, c.Metric, records, vectors, "exact", c.createdAt}
+	switch {
+	case c.Dimensions == 0:
+		info.Dimensions, info.VectorIndex = nil, "none"
+	case c.Indexed:
+		info.VectorIndex = "hnsw"
+	case pgvector && c.indexable():
+		info.VectorIndex = "building"
+	}
+	return info, err
+}
+
+func (s *Service) describe(ctx context.Context, c *op.Call, name string) (CollectionInfo, error) {
+	rows, _ := s.DB.Query(ctx, selectInfo+`name = $3`, c.Tenant, c.Namespace, name)
+	info, err := pgx.CollectOneRow(rows, scanInfo)
+	if errors.Is(err, pgx.ErrNoRows) {
+		err = missing(name)
+	}
+	return info, err
+}
+
+type listInput struct {
+	op.Namespaced
+	op.Paging
+}
+
+func (s *Service) list(ctx context.Context, c *op.Call, in listInput) (page op.Page[CollectionInfo], err error) {
+	var after string
+	if err := in.After(&after); err != nil {
+		return page, err
+	}
+	rows, _ := s.DB.Query(ctx, selectInfo+`name > $3 ORDER BY name LIMIT $4`, c.Tenant, c.Namespace, after, in.Fetch())
+	found, err := pgx.CollectRows(rows, scanInfo)
+	if err != nil {
+		return page, err
+	}
+	return op.PageOf(in.Paging, found, func(info CollectionInfo) string { return info.Name })
+}
+
+type putInput struct {
+	Ref
+	Language   string              `json:"language,omitzero" is:"name" doc:"A Postgres text-search configuration: english if omitted, simple for no stemming."`
+	Embedding  *providers.ModelRef `json:"embedding,omitzero" doc:"The model that embeds queries, and records that come without a vector."`
+	Dimensions int                 `json:"dimensions,omitzero" minimum:"1" maximum:"4096" doc:"The model's own if omitted. With neither, the collection has no vectors."`
+	Metric     string              `json:"metric,omitzero" enum:"cosine,dot,euclidean" doc:"cosine if omitted."`
+}
+
+func (s *Service) put(ctx context.Context, call *op.Call, in putInput) (CollectionInfo, error) {
+	want := Collection{
+		Tenant: call.Tenant, Namespace: call.Namespace, Name: in.Collection,
+		Language: cmp.Or(in.Language, "english"), Embedding: in.Embedding, Dimensions: in.Dimensions, Metric: cmp.Or(in.Metric, Cosine),
+	}
+	have, err := Find(ctx, s.DB, want.Tenant, want.Namespace, want.Name)
+	if problem.Is(err, "not_found") {
+		if err = s.create(ctx, call, want); err == nil {
+			have, err = Find(ctx, s.DB, want.Tenant, want.Namespace, want.Name)
+		}
+	}
+	if err != nil {
+		return CollectionInfo{}, err
+	}
+	if want.Embedding != nil && want.Dimensions == 0 && !have.shortened {
+		want.Dimensions = have.Dimensions
+	}
+	if have.settings() != want.settings() {
+		return CollectionInfo{}, problem.Conflict("collection_conflict",
+			"collection %q has %s, and the request has %s: settings never change, so import its records into a new one", have.Name, have.settings(), want.settings())
+	}
+	return s.describe(ctx, call, in.Collection)
+}
+
+func (c Collection) settings() string {
+	embedding := "none"
+	if c.Embedding != nil {
+		embedding = c.Embedding.Provider + "/" + c.Embedding.Model
+	}
+	return fmt.Sprintf("(language %s, embedding %s, dimensions %d, metric %s)", c.Language, embedding, c.Dimensions, c.Metric)
+}
+
+// create does nothing if a racing request has made the collection.
+func (s *Service) create(ctx context.Context, call *op.Call, c Collection) error {
+	var known bool
+	var languages string
+	err := s.DB.QueryRow(ctx, `
+		SELECT bool_or(cfgname::text = $1), string_agg(cfgname, ' ' ORDER BY cfgname) FROM pg_ts_config WHERE pg_ts_config_is_visible(oid)`,
+		c.Language).Scan(&known, &languages)
+	if err == nil && !known {
+		err = problem.Invalid("language", "%q is not a text-search configuration; they are: %s", c.Language, languages)
+	}
+	if err == nil && c.Embedding != nil {
+		err = s.fitModel(ctx, call, &c)
+	}
+	if err != nil {
+		return err
+	}
+	return pgx.BeginFunc(ctx, s.DB, func(tx pgx.Tx) error {
+		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtextextended('collections/' || $1, 0))`, c.Tenant); err != nil {
+			return err
+		}
+		var others int
+		err := tx.QueryRow(ctx, `
+			INSERT INTO collections (tenant, namespace, name, language, embedding, shortened, dimensions, metric)
+			VALUES ($1, $2, $3, $4, $5, $6, nullif($7, 0), $8) ON CONFLICT DO NOTHING
+			RETURNING id, (SELECT count(*) FROM collections WHERE tenant = $1)`,
+			c.Tenant, c.Namespace, c.Name, c.Language, c.Embedding, c.shortened, c.Dimensions, c.Metric).Scan(&c.ID, &others)
+		switch {
+		case errors.Is(err, pgx.ErrNoRows):
+			return nil
+		case err != nil:
+			return err
+		case others >= s.Limits.Collections:
+			return problem.Invalid("collection", "would take the tenant past its limit of %d collections", s.Limits.Collections)
+		}
+		return c.createTables(ctx, tx)
+	})
+}
+
+// fitModel learns the model's dimensions, and so also that it works.
+func (s *Service) fitModel(ctx context.Context, call *op.Call, c *Collection) error {
+	if c.Embedding.Provider != providers.Builtin {
+		if err := call.Require(auth.ProviderRun, call.Scope); err != nil {
+			return err
+		}
+	}
+	probe := []string{"How many dimensions?"}
+	own, err := s.Providers.Embed(ctx, c.Tenant, *c.Embedding, 0, probe)
+	if err != nil {
+		return err
+	}
+	if c.Dimensions = cmp.Or(c.Dimensions, own.Dimensions); c.Dimensions > 4096 {
+		return problem.Invalid("dimensions", "is required: the model has %d, and the limit is 4096", own.Dimensions)
+	}
+	// A model that cannot shorten its vectors refuses the parameter even when it has its own value.
+	if c.shortened = c.Dimensions != own.Dimensions; c.shortened {
+		_, err = s.Embed(ctx, *c, probe)
+	}
+	return err
+}
+
+func (s *Service) delete(ctx context.Context, call *op.Call, in Ref) (d op.Deletion, err error) {
+	c, err := Find(ctx, s.DB, call.Tenant, call.Namespace, in.Collection)
+	if problem.Is(err, "not_found") {
+		return d, nil
+	}
+	if err != nil {
+		return d, err
+	}
+	err = pgx.BeginFunc(ctx, s.DB, func(tx pgx.Tx) error {
+		// The tables go first, as a writer holds them before it refers to the row.
+		if _, err := tx.Exec(ctx, `DROP TABLE IF EXISTS `+c.Records()+`, `+c.Postings()); err != nil {
+			return err
+		}
+		deleted, err := tx.Exec(ctx, `DELETE FROM collections WHERE id = $1`, c.ID)
+		d.Deleted = deleted.RowsAffected()
+		return err
+	})
+	return d, err
+}

@@ -1,0 +1,244 @@
+// Package objects keeps users' files in buckets.
+//
+// An object is a row that refers to a blob. It appears whole or not at all, and its
+// key is only ever a value in Postgres, never a path.
+package objects
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/blobs"
+	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/postgres"
+	"github.com/tenure/tenure/internal/problem"
+)
+
+// Service keeps the objects of all tenants.
+type Service struct {
+	db    *pgxpool.Pool
+	blobs *blobs.Store
+}
+
+// New returns the service.
+func New(db *pgxpool.Pool, store *blobs.Store) *Service { return &Service{db, store} }
+
+// Operations declares the object routes.
+func (s *Service) Operations() []*op.Operation {
+	return op.Group("objects",
+		op.Define(op.Spec{
+			ID: "put_object", Route: "PUT /v1/buckets/{bucket}/object", Upload: op.Binary,
+			Needs: auth.ObjectsWrite, Effect: op.Keyed,
+			Summary:     "Store the request's body, and its content type, as an object.",
+			Description: "A bucket exists as soon as it is named.",
+			Tests:       []string{"TestObjectsComeBackAsTheyWent", "TestAnUploadThatBreaksOffLeavesNothing", "TestObjectConditionsHold"},
+		}, s.put),
+		op.Define(op.Spec{
+			ID: "get_object", Route: "GET /v1/buckets/{bucket}/object", Download: op.Binary,
+			Needs: auth.ObjectsRead, Effect: op.Read,
+			Summary: "Download an object, or a range of it.",
+			Tests:   []string{"TestObjectsComeBackAsTheyWent", "TestADownloadIsNeverAPage"},
+		}, s.get),
+		op.Define(op.Spec{
+			ID: "delete_object", Route: "DELETE /v1/buckets/{bucket}/object",
+			Needs: auth.ObjectsWrite, Effect: op.Idempotent, MCP: op.OptInTool,
+			Summary: "Delete an object, if there is one.",
+			Tests:   []string{"TestObjectConditionsHold"},
+		}, s.delete),
+		op.Define(op.Spec{
+			ID: "list_objects", Route: "GET /v1/buckets/{bucket}/objects",
+			Needs: auth.ObjectsRead, Effect: op.Read, MCP: op.Tool,
+			Summary: "List a bucket's objects in the order of their keys.",
+			Tests:   []string{"TestKeysStayInsideTheirBucket"},
+		}, s.list),
+	)
+}
+
+// ObjectRef names an object in a namespace.
+type ObjectRef struct {
+	Bucket string `json:"bucket" is:"name"`
+	Key    string `json:"key" minLength:"1" maxBytes:"1024"`
+}
+
+// StoredObject describes an object.
+type StoredObject struct {
+	ObjectRef
+	Size        int64     `json:"size"`
+	SHA256      string    `json:"sha256" doc:"Of the content, in hex."`
+	ETag        string    `json:"etag" doc:"Changes when the content does."`
+	ContentType string    `json:"content_type"`
+	UpdatedAt   time.Time `json:"updated_at"`
+}
+
+// EntityTag is sent as the header ETag.
+func (o StoredObject) EntityTag() string { return o.ETag }
+
+const (
+	columns = `bucket, key, size, sha256, sha256, content_type, updated_at`
+	byKey   = `tenant = $1 AND namespace = $2 AND bucket = $3 AND key = $4`
+)
+
+// Place is where an object is or would be.
+type Place struct {
+	Tenant, Namespace string
+	ObjectRef
+}
+
+func (p Place) args(more ...any) []any {
+	return append([]any{p.Tenant, p.Namespace, p.Bucket, p.Key}, more...)
+}
+
+// Digest returns the SHA-256 of the object at a place, or "" if there is none.
+func Digest(ctx context.Context, db postgres.Querier, p Place) (digest string, err error) {
+	err = db.QueryRow(ctx, `SELECT coalesce((SELECT sha256 FROM objects WHERE `+byKey+`), '')`, p.args()...).Scan(&digest)
+	return digest, err
+}
+
+// lock is Digest for a transaction that will change the place, even an empty one.
+func lock(ctx context.Context, tx pgx.Tx, p Place) (string, error) {
+	if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtextextended(concat_ws('/', 'object', $1::text, $2::text, $3::text, $4::text), 0))`, p.args()...); err != nil {
+		return "", err
+	}
+	return Digest(ctx, tx, p)
+}
+
+// Commit makes a loose blob the object at a place, if allow accepts the digest of what is there now.
+func Commit(ctx context.Context, tx pgx.Tx, p Place, b blobs.Blob, contentType string, allow func(current string) error) (StoredObject, error) {
+	current, err := lock(ctx, tx, p)
+	if err == nil {
+		err = allow(current)
+	}
+	if err == nil {
+		err = blobs.Keep(ctx, tx, b)
+	}
+	if err != nil {
+		return StoredObject{}, err
+	}
+	rows, _ := tx.Query(ctx, `
+		INSERT INTO objects (tenant, namespace, bucket, key, blob, size, sha256, content_type) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+		ON CONFLICT (tenant, namespace, bucket, key) DO UPDATE SET blob = $5, size = $6, sha256 = $7, content_type = $8, updated_at = now()
+		RETURNING `+columns, p.args(b.Name, b.Size, b.SHA256, contentType)...)
+	return pgx.CollectOneRow(rows, pgx.RowToStructByPos[StoredObject])
+}
+
+// Checksum is embedded in the input of an upload.
+type Checksum struct {
+	SHA256 string `json:"sha256,omitzero" pattern:"^[0-9a-f]{64}$" doc:"Refuse the upload unless it has this SHA-256, in lower-case hex."`
+}
+
+// Verify refuses a blob that is not the one promised.
+func (c Checksum) Verify(b blobs.Blob) error {
+	if c.SHA256 != "" && c.SHA256 != b.SHA256 {
+		return problem.Invalid("sha256", "is %s, and the bytes that came have %s", c.SHA256, b.SHA256)
+	}
+	return nil
+}
+
+// Target is an input that names an object.
+type Target struct {
+	op.Namespaced
+	ObjectRef
+	IfMatch string `json:"if_match,omitzero" in:"header" maxBytes:"1024" doc:"Refuse with 412 unless the object has this etag."`
+}
+
+func (t Target) place(c *op.Call) Place { return Place{c.Tenant, c.Namespace, t.ObjectRef} }
+
+func (t Target) matches(current string) error {
+	switch {
+	case t.IfMatch == "" || listed(t.IfMatch, current):
+		return nil
+	case current == "":
+		return problem.Stale("If-Match: there is no object %q", t.Key)
+	}
+	return problem.Stale("If-Match: the etag of %q is now %s", t.Key, current)
+}
+
+// listed reports whether a condition's etags, with or without quotes, name an object that exists.
+func listed(condition, etag string) bool {
+	for tag := range strings.SplitSeq(condition, ",") {
+		if tag = strings.Trim(tag, `" `); etag != "" && (tag == "*" || tag == etag) {
+			return true
+		}
+	}
+	return false
+}
+
+type putInput struct {
+	Target
+	Checksum
+	IfNoneMatch string `json:"if_none_match,omitzero" in:"header" maxBytes:"1024" doc:"With *, refuse with 412 if the object exists."`
+}
+
+func (s *Service) put(ctx context.Context, c *op.Call, in putInput) (StoredObject, error) {
+	return blobs.Put(ctx, s.blobs, c.Upload, func(b blobs.Blob) (StoredObject, error) {
+		if err := in.Verify(b); err != nil {
+			return StoredObject{}, err
+		}
+		return op.Once(ctx, s.db, c, func(tx pgx.Tx) (StoredObject, error) {
+			return Commit(ctx, tx, in.place(c), b, c.Upload.ContentType, func(current string) error {
+				if listed(in.IfNoneMatch, current) {
+					return problem.Stale("If-None-Match: object %q exists, with etag %s", in.Key, current)
+				}
+				return in.matches(current)
+			})
+		})
+	})
+}
+
+type getInput struct {
+	Target
+	blobs.Reading
+}
+
+func (s *Service) get(ctx context.Context, c *op.Call, in getInput) (op.Download, error) {
+	d, err := s.blobs.Download(ctx, `SELECT blob, key, sha256, content_type FROM objects WHERE `+byKey, in.place(c).args()...)
+	if errors.Is(err, pgx.ErrNoRows) {
+		err = problem.NotFound("bucket %q has no object %q", in.Bucket, in.Key)
+	}
+	return d, err
+}
+
+func (s *Service) delete(ctx context.Context, c *op.Call, in Target) (d op.Deletion, err error) {
+	err = pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) error {
+		current, err := lock(ctx, tx, in.place(c))
+		if err != nil || current == "" {
+			return err
+		}
+		if err := in.matches(current); err != nil {
+			return err
+		}
+		d.Deleted = 1
+		_, err = tx.Exec(ctx, `DELETE FROM objects WHERE `+byKey, in.place(c).args()...)
+		return err
+	})
+	return d, err
+}
+
+type listInput struct {
+	op.Namespaced
+	Bucket string `json:"bucket" is:"name"`
+	Prefix string `json:"prefix,omitzero" maxBytes:"1024" doc:"Only keys that begin with this."`
+	op.Paging
+}
+
+func (s *Service) list(ctx context.Context, c *op.Call, in listInput) (op.Page[StoredObject], error) {
+	var after string
+	if err := in.After(&after); err != nil {
+		return op.Page[StoredObject]{}, err
+	}
+	rows, _ := s.db.Query(ctx, `
+		SELECT `+columns+` FROM objects
+		WHERE tenant = $1 AND namespace = $2 AND bucket = $3 AND key > $4 AND key >= $5 AND starts_with(key, $5)
+		ORDER BY key LIMIT $6`, c.Tenant, c.Namespace, in.Bucket, after, in.Prefix, in.Fetch())
+	found, err := pgx.CollectRows(rows, pgx.RowToStructByPos[StoredObject])
+	if err != nil {
+		return op.Page[StoredObject]{}, err
+	}
+	return op.PageOf(in.Paging, found, func(o StoredObject) string { return o.Key })
+}

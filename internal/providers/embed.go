@@ -1,0 +1,104 @@
+package providers
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/option"
+)
+
+// ModelRef names a model of a provider.
+type ModelRef struct {
+	Provider string `json:"provider" is:"name"`
+	Model    string `json:"model" minLength:"1" maxBytes:"256"`
+}
+
+// Embeddings are the vectors of a batch of texts.
+type Embeddings struct {
+	Vectors    [][]float32 `json:"vectors" doc:"In the order of the texts."`
+	Dimensions int         `json:"dimensions"`
+	Usage      *Usage      `json:"usage" doc:"Null if the provider reported none."`
+}
+
+// Embed embeds texts, none of them empty. With dimensions 0 the model gives its own.
+func (s *Service) Embed(ctx context.Context, tenant string, m ModelRef, dimensions int, texts []string) (Embeddings, error) {
+	e, err := s.serving(tenant, m)
+	if err != nil {
+		return Embeddings{}, err
+	}
+	return e.embed(ctx, m.Model, dimensions, texts)
+}
+
+func (e *endpoint) embed(ctx context.Context, model string, dimensions int, texts []string) (Embeddings, error) {
+	all := Embeddings{Dimensions: dimensions}
+	if e.name == Builtin {
+		all.Dimensions = cmp.Or(dimensions, hashingDimensions)
+		for _, text := range texts {
+			all.Vectors = append(all.Vectors, hashText(text, all.Dimensions))
+		}
+		return all, nil
+	}
+	total := Usage{InputTokens: new(int64), TotalTokens: new(int64)}
+	for len(texts) > 0 {
+		n := e.limits().batch(texts)
+		vectors, usage, err := e.embedBatch(ctx, model, dimensions, texts[:n])
+		if err != nil {
+			return Embeddings{}, err
+		}
+		all.Vectors, total, texts = append(all.Vectors, vectors...), total.plus(usage), texts[n:]
+	}
+	for _, vector := range all.Vectors {
+		if all.Dimensions = cmp.Or(all.Dimensions, len(vector)); len(vector) != all.Dimensions {
+			return Embeddings{}, e.malformed(fmt.Sprintf("has a vector of %d dimensions where %d were expected", len(vector), all.Dimensions))
+		}
+	}
+	all.Usage = total.orNull()
+	return all, nil
+}
+
+// batch is how many of the texts go in the next request. It is at least one.
+func (l ProviderLimits) batch(texts []string) int {
+	n, size := 1, len(texts[0])
+	for ; n < min(len(texts), l.BatchInputs) && size+len(texts[n]) <= l.BatchBytes; n++ {
+		size += len(texts[n])
+	}
+	return n
+}
+
+func (e *endpoint) embedBatch(ctx context.Context, model string, dimensions int, texts []string) ([][]float32, Usage, error) {
+	params := openai.EmbeddingNewParams{
+		Model: model, Input: openai.EmbeddingNewParamsInputUnion{OfArrayOfStrings: texts},
+		EncodingFormat: openai.EmbeddingNewParamsEncodingFormatFloat,
+	}
+	if dimensions != 0 {
+		params.Dimensions = openai.Int(int64(dimensions))
+	}
+	service := openai.NewEmbeddingService(e.options...)
+	answer, err := call(ctx, e, func(o option.RequestOption) (*openai.CreateEmbeddingResponse, error) {
+		return service.New(ctx, params, o)
+	})
+	if err != nil {
+		return nil, Usage{}, err
+	}
+	if len(answer.Data) != len(texts) {
+		return nil, Usage{}, e.malformed(fmt.Sprintf("has %d vectors for %d texts", len(answer.Data), len(texts)))
+	}
+	// Only its index says which text a vector belongs to.
+	vectors := make([][]float32, len(texts))
+	for _, item := range answer.Data {
+		if item.Index < 0 || item.Index >= int64(len(texts)) || vectors[item.Index] != nil || len(item.Embedding) == 0 {
+			return nil, Usage{}, e.malformed("does not have one vector for each index")
+		}
+		for _, x := range item.Embedding {
+			if !(math.Abs(x) <= math.MaxFloat32) {
+				return nil, Usage{}, e.malformed("has a number that is not finite")
+			}
+			vectors[item.Index] = append(vectors[item.Index], float32(x))
+		}
+	}
+	u := answer.Usage
+	return vectors, Usage{InputTokens: reported(u.PromptTokens, u.JSON.PromptTokens), TotalTokens: reported(u.TotalTokens, u.JSON.TotalTokens)}, nil
+}

@@ -1,0 +1,63 @@
+package server
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tenure/tenure/internal/artifacts"
+	"github.com/tenure/tenure/internal/blobs"
+	"github.com/tenure/tenure/internal/bulk"
+	"github.com/tenure/tenure/internal/collections"
+	"github.com/tenure/tenure/internal/graph"
+	"github.com/tenure/tenure/internal/ingest"
+	"github.com/tenure/tenure/internal/objects"
+	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/providers"
+	"github.com/tenure/tenure/internal/rag"
+	"github.com/tenure/tenure/internal/records"
+	"github.com/tenure/tenure/internal/relevance"
+	"github.com/tenure/tenure/internal/search"
+	"github.com/tenure/tenure/internal/system"
+	"github.com/tenure/tenure/worker"
+)
+
+// assembleData builds the services for objects, records, retrieval and providers, and returns their operations.
+func (s *Server) assembleData(ctx context.Context, checks map[string]system.Check) ([]*op.Operation, error) {
+	store, err := blobs.Open(ctx, s.settings.ObjectsURL, s.db, s.log)
+	if err != nil {
+		return nil, err
+	}
+	if s.settings.ObjectsURL != "" {
+		checks["objects"] = store.Ping
+	}
+	models, err := providers.New(s.db, s.settings.ProvidersFile, s.log)
+	if err != nil {
+		return nil, err
+	}
+	sets := &collections.Service{DB: s.db, Providers: models, Limits: s.settings.Limits}
+	stored, finder, edges := &records.Service{Service: sets}, &search.Service{Service: sets}, &graph.Service{Service: sets}
+	files := bulk.New(s.registry, stored, s.runs, store)
+	ingestion := &ingest.Service{Records: stored, Runs: s.runs, Blobs: store}
+	evaluation := &relevance.Service{Search: finder, Runs: s.runs}
+
+	s.jobs = slices.Concat(s.jobs, files.Jobs(s.registry), ingestion.Jobs(s.registry), evaluation.Jobs(s.registry), models.Jobs(s.registry))
+	s.chores = append(s.chores,
+		worker.Chore{Name: "blob sweep", Interval: 10 * time.Second, Timeout: time.Minute, Do: store.Sweep},
+		worker.Chore{Name: "vector indexes", Interval: time.Minute, Timeout: 24 * time.Hour, Do: sets.BuildIndexes},
+	)
+	return slices.Concat(
+		(&artifacts.Service{Runs: s.runs, Blobs: store}).Operations(),
+		objects.New(s.db, store).Operations(),
+		sets.Operations(),
+		stored.Operations(),
+		files.Operations(),
+		ingestion.Operations(),
+		finder.Operations(),
+		(&rag.Service{Search: finder, Graph: edges}).Operations(),
+		evaluation.Operations(),
+		edges.Operations(),
+		models.Operations(),
+		models.JobOperations(s.runs),
+	), nil
+}
