@@ -4,13 +4,18 @@ export PATH := $(TOOLS)/bin:$(PATH)
 PYTHON_BIN := $(TOOLS)/python/bin
 NODE_BIN := sdk/typescript/node_modules/.bin
 
-.PHONY: test lint generate lint-sdks format-sdks packages sdk-tools
+.PHONY: test conformance lint generate lint-sdks format-sdks packages sdk-tools
 
 test: sdk-tools ## Run every test against real Postgres and Temporal, which are installed if missing.
 	go test -race -count=1 -timeout 15m ./...
 
-lint: $(TOOLS)/bin/golangci-lint lint-sdks ## Run the linters.
+conformance: ## Send the official MCP runner and clients through a proxy to two servers.
+	node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' || test -x $(TOOLS)/nodejs/bin/node || scripts/install-tool nodejs=22
+	export PATH="$(TOOLS)/nodejs/bin:$$PATH" && cd internal/conformance && npm ci --no-audit --no-fund --silent && go test -tags conformance -count=1 -v .
+
+lint: $(TOOLS)/bin/golangci-lint $(TOOLS)/bin/workflowcheck lint-sdks ## Run the linters.
 	golangci-lint run ./...
+	workflowcheck ./workflows
 
 generate: ## Rewrite everything that derives from the operations' declarations.
 	go run ./internal/contract/generate
@@ -36,3 +41,6 @@ sdk-tools:
 
 $(TOOLS)/bin/golangci-lint:
 	scripts/install-tool golangci-lint=2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
+
+$(TOOLS)/bin/workflowcheck:
+	GOBIN=$(TOOLS)/bin go install go.temporal.io/sdk/contrib/tools/workflowcheck@v0.6.0

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -31,7 +32,7 @@ func (e *endpoint) checkHeaders(h http.Header, m *message) *jsonrpc.Error {
 		}
 	case revision == "":
 		return mirrors(h, "Mcp-Protocol-Version", new(Revision))
-	case strings.HasPrefix(m.Method, "tasks/") && m.Params.TaskID != nil:
+	case slices.Contains(taskMethods, m.Method) && m.Params.TaskID != nil:
 		return mirrors(h, "Mcp-Name", m.Params.TaskID)
 	case m.Method != "tools/call" || !toolName.MatchString(m.Params.Name):
 		return nil

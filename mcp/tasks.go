@@ -17,6 +17,8 @@ import (
 	"github.com/tenure/tenure/internal/runs"
 )
 
+var taskMethods = []string{"tasks/get", "tasks/update", "tasks/cancel"}
+
 type taskParams struct {
 	sdk.ParamsBase
 	TaskID         string                     `json:"taskId"`
@@ -59,7 +61,7 @@ type taskResult struct {
 
 // addTaskMethods makes the methods known to the SDK. The endpoint's dispatch serves them, since it alone sees the client's capabilities.
 func addTaskMethods(server *sdk.Server) error {
-	for _, method := range []string{"tasks/get", "tasks/update", "tasks/cancel"} {
+	for _, method := range taskMethods {
 		if err := sdk.AddReceivingCustomMethod[*taskParams, *task](server, method, nil); err != nil {
 			return err
 		}
