@@ -13,6 +13,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/tenure/tenure/internal/canonical"
 	"github.com/tenure/tenure/internal/contract"
 	"github.com/tenure/tenure/internal/engine"
 	"github.com/tenure/tenure/internal/handlers"
@@ -112,6 +113,7 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 		s.leasing.Operations(),
 		ledger.New(s.db).Operations(),
 		data,
+		canonical.New(s.db, s.registry, draining).Operations(),
 	)...)
 }
 

@@ -578,6 +578,101 @@ const catalog = {
     query: ["namespace"],
     body: true,
   },
+  commit_transaction: {
+    method: "POST",
+    path: "/v1/canonical/transactions",
+    effect: "keyed",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+  },
+  get_document: {
+    method: "POST",
+    path: "/v1/canonical/documents/read",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+  },
+  query_documents: {
+    method: "POST",
+    path: "/v1/canonical/documents/query",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+  },
+  list_document_revisions: {
+    method: "POST",
+    path: "/v1/canonical/documents/revisions",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+  },
+  lease_outbox_events: {
+    method: "POST",
+    path: "/v1/canonical/outbox/lease",
+    effect: "unsafe",
+    timeoutSeconds: 90,
+    query: ["namespace"],
+    body: true,
+  },
+  renew_outbox_event: {
+    method: "POST",
+    path: "/v1/canonical/outbox/renew",
+    effect: "idempotent",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+  },
+  ack_outbox_event: {
+    method: "POST",
+    path: "/v1/canonical/outbox/ack",
+    effect: "idempotent",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+  },
+  nack_outbox_event: {
+    method: "POST",
+    path: "/v1/canonical/outbox/nack",
+    effect: "idempotent",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+  },
+  replay_outbox_event: {
+    method: "POST",
+    path: "/v1/canonical/outbox/replay",
+    effect: "keyed",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+  },
+  query_outbox_events: {
+    method: "POST",
+    path: "/v1/canonical/outbox/query",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+  },
+  export_canonical: {
+    method: "POST",
+    path: "/v1/canonical/export",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+  },
+  restore_canonical: {
+    method: "POST",
+    path: "/v1/canonical/restore",
+    effect: "keyed",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    upload: "application/x-ndjson",
+  },
 } satisfies Record<string, Operation>;
 
 /** A method for each operation of the catalog. */
@@ -1262,5 +1357,107 @@ export class Operations {
    */
   startProviderRun(provider: string, request: models.StartProviderRunParams, options?: CallOptions): Promise<models.Run> {
     return this.#transport.call(catalog.start_provider_run, { path: { provider: provider }, request, options });
+  }
+
+  /**
+   * Write or delete documents, take or release fences and add outbox events, all or nothing.
+   *
+   * A condition that fails is a 412, and a fence that another owner holds a 409.
+   */
+  commitTransaction(request?: models.CommitTransactionParams, options?: CallOptions): Promise<models.TransactionReceipt> {
+    return this.#transport.call(catalog.commit_transaction, { request, options });
+  }
+
+  /** Read a document's latest revision, or a given one. */
+  getDocument(request: models.GetDocumentParams, options?: CallOptions): Promise<models.CanonicalDocument> {
+    return this.#transport.call(catalog.get_document, { request, options });
+  }
+
+  /** List documents by equality on their indexes and a range of one. */
+  queryDocuments(request?: models.QueryDocumentsParams, options?: CallOptions): Promise<models.CanonicalDocumentPage> {
+    return this.#transport.call(catalog.query_documents, { request, options });
+  }
+
+  /** Yield the items of queryDocuments, and fetch each page as it is needed. */
+  queryDocumentsIter(request?: models.QueryDocumentsParams, options?: PageOptions): AsyncGenerator<models.CanonicalDocument, void> {
+    return this.#transport.items(catalog.query_documents, { request, options });
+  }
+
+  /** Collect the items of every page of queryDocuments. */
+  queryDocumentsAll(request?: models.QueryDocumentsParams, options?: PageOptions): Promise<models.CanonicalDocument[]> {
+    return this.#transport.collect(catalog.query_documents, { request, options });
+  }
+
+  /** List every revision of a document, tombstones included. */
+  listDocumentRevisions(request: models.ListDocumentRevisionsParams, options?: CallOptions): Promise<models.CanonicalDocumentPage> {
+    return this.#transport.call(catalog.list_document_revisions, { request, options });
+  }
+
+  /** Yield the items of listDocumentRevisions, and fetch each page as it is needed. */
+  listDocumentRevisionsIter(request: models.ListDocumentRevisionsParams, options?: PageOptions): AsyncGenerator<models.CanonicalDocument, void> {
+    return this.#transport.items(catalog.list_document_revisions, { request, options });
+  }
+
+  /** Collect the items of every page of listDocumentRevisions. */
+  listDocumentRevisionsAll(request: models.ListDocumentRevisionsParams, options?: PageOptions): Promise<models.CanonicalDocument[]> {
+    return this.#transport.collect(catalog.list_document_revisions, { request, options });
+  }
+
+  /**
+   * Lease a topic's events that are due, at most one of each key.
+   *
+   * Ack or nack each before its due_at. A lease that runs out uses an attempt.
+   */
+  leaseOutboxEvents(request: models.LeaseOutboxEventsParams, options?: CallOptions): Promise<models.OutboxLease> {
+    return this.#transport.call(catalog.lease_outbox_events, { request, options });
+  }
+
+  /** Extend the lease on an event. */
+  renewOutboxEvent(request: models.RenewOutboxEventParams, options?: CallOptions): Promise<models.OutboxStatus> {
+    return this.#transport.call(catalog.renew_outbox_event, { request, options });
+  }
+
+  /** Mark a leased event as delivered, which lets the next of its key go. */
+  ackOutboxEvent(request: models.AckOutboxEventParams, options?: CallOptions): Promise<models.OutboxStatus> {
+    return this.#transport.call(catalog.ack_outbox_event, { request, options });
+  }
+
+  /** Give a leased event back, to be tried after a delay. After its last attempt it is dead. */
+  nackOutboxEvent(request: models.NackOutboxEventParams, options?: CallOptions): Promise<models.OutboxStatus> {
+    return this.#transport.call(catalog.nack_outbox_event, { request, options });
+  }
+
+  /** Make a dead or delivered event pending again, with all its attempts. */
+  replayOutboxEvent(request: models.ReplayOutboxEventParams, options?: CallOptions): Promise<models.OutboxStatus> {
+    return this.#transport.call(catalog.replay_outbox_event, { request, options });
+  }
+
+  /** List outbox events, oldest first. */
+  queryOutboxEvents(request?: models.QueryOutboxEventsParams, options?: CallOptions): Promise<models.OutboxEventPage> {
+    return this.#transport.call(catalog.query_outbox_events, { request, options });
+  }
+
+  /** Yield the items of queryOutboxEvents, and fetch each page as it is needed. */
+  queryOutboxEventsIter(request?: models.QueryOutboxEventsParams, options?: PageOptions): AsyncGenerator<models.OutboxEvent, void> {
+    return this.#transport.items(catalog.query_outbox_events, { request, options });
+  }
+
+  /** Collect the items of every page of queryOutboxEvents. */
+  queryOutboxEventsAll(request?: models.QueryOutboxEventsParams, options?: PageOptions): Promise<models.OutboxEvent[]> {
+    return this.#transport.collect(catalog.query_outbox_events, { request, options });
+  }
+
+  /** Stream one consistent snapshot of a namespace's canonical store, which ends with its SHA-256. */
+  exportCanonical(request?: models.ExportCanonicalParams, options?: CallOptions): Promise<Response> {
+    return this.#transport.download(catalog.export_canonical, { request, options });
+  }
+
+  /**
+   * Load an export, all or nothing, into a namespace whose canonical store is empty.
+   *
+   * Events that were leased come back pending.
+   */
+  restoreCanonical(upload: Content, request?: models.RestoreCanonicalParams, options?: UploadOptions): Promise<models.RestoreReceipt> {
+    return this.#transport.call(catalog.restore_canonical, { upload, request, options });
   }
 }

@@ -768,3 +768,129 @@ START_PROVIDER_RUN = Operation(
     required=["model", "messages"],
     body=True,
 )
+
+COMMIT_TRANSACTION = Operation(
+    "commit_transaction",
+    "POST",
+    "/v1/canonical/transactions",
+    effect="keyed",
+    timeout=30,
+    query=["namespace"],
+    body=True,
+)
+
+GET_DOCUMENT = Operation(
+    "get_document",
+    "POST",
+    "/v1/canonical/documents/read",
+    effect="read",
+    timeout=30,
+    query=["namespace"],
+    required=["type", "id"],
+    body=True,
+)
+
+QUERY_DOCUMENTS = Operation(
+    "query_documents",
+    "POST",
+    "/v1/canonical/documents/query",
+    effect="read",
+    timeout=30,
+    query=["namespace"],
+    body=True,
+)
+
+LIST_DOCUMENT_REVISIONS = Operation(
+    "list_document_revisions",
+    "POST",
+    "/v1/canonical/documents/revisions",
+    effect="read",
+    timeout=30,
+    query=["namespace"],
+    required=["type", "id"],
+    body=True,
+)
+
+LEASE_OUTBOX_EVENTS = Operation(
+    "lease_outbox_events",
+    "POST",
+    "/v1/canonical/outbox/lease",
+    effect="unsafe",
+    timeout=90,
+    query=["namespace"],
+    required=["topic"],
+    body=True,
+)
+
+RENEW_OUTBOX_EVENT = Operation(
+    "renew_outbox_event",
+    "POST",
+    "/v1/canonical/outbox/renew",
+    effect="idempotent",
+    timeout=30,
+    query=["namespace"],
+    required=["id", "lease_token"],
+    body=True,
+)
+
+ACK_OUTBOX_EVENT = Operation(
+    "ack_outbox_event",
+    "POST",
+    "/v1/canonical/outbox/ack",
+    effect="idempotent",
+    timeout=30,
+    query=["namespace"],
+    required=["id", "lease_token"],
+    body=True,
+)
+
+NACK_OUTBOX_EVENT = Operation(
+    "nack_outbox_event",
+    "POST",
+    "/v1/canonical/outbox/nack",
+    effect="idempotent",
+    timeout=30,
+    query=["namespace"],
+    required=["id", "lease_token"],
+    body=True,
+)
+
+REPLAY_OUTBOX_EVENT = Operation(
+    "replay_outbox_event",
+    "POST",
+    "/v1/canonical/outbox/replay",
+    effect="keyed",
+    timeout=30,
+    query=["namespace"],
+    required=["id"],
+    body=True,
+)
+
+QUERY_OUTBOX_EVENTS = Operation(
+    "query_outbox_events",
+    "POST",
+    "/v1/canonical/outbox/query",
+    effect="read",
+    timeout=30,
+    query=["namespace"],
+    body=True,
+)
+
+EXPORT_CANONICAL = Operation(
+    "export_canonical",
+    "POST",
+    "/v1/canonical/export",
+    effect="read",
+    timeout=30,
+    query=["namespace"],
+)
+
+RESTORE_CANONICAL = Operation(
+    "restore_canonical",
+    "POST",
+    "/v1/canonical/restore",
+    effect="keyed",
+    timeout=30,
+    query=["namespace"],
+    upload="application/x-ndjson",
+)

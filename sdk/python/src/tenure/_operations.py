@@ -2462,3 +2462,446 @@ class Operations:
         }
         _answer: models.Run = self._transport.call(_catalog.START_PROVIDER_RUN, _arguments)
         return _answer
+
+    def commit_transaction(
+        self,
+        *,
+        documents: list[models.DocumentWrite] | None = None,
+        fences: list[models.FenceChange] | None = None,
+        outbox: list[models.OutboxMessage] | None = None,
+        namespace: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> models.TransactionReceipt:
+        """Write or delete documents, take or release fences and add outbox events, all or nothing.
+
+        A condition that fails is a 412, and a fence that another owner holds a 409.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+            idempotency_key: Made up for this call if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "documents": documents,
+            "fences": fences,
+            "outbox": outbox,
+            "namespace": namespace,
+            "idempotency_key": idempotency_key,
+        }
+        _answer: models.TransactionReceipt = self._transport.call(_catalog.COMMIT_TRANSACTION, _arguments)
+        return _answer
+
+    def get_document(
+        self,
+        *,
+        type: str,
+        id: str,
+        revision: int | None = None,
+        namespace: str | None = None,
+    ) -> models.CanonicalDocument:
+        """Read a document's latest revision, or a given one.
+
+        Args:
+            revision: A revision to read, which may be a tombstone. The latest if omitted.
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "type": type,
+            "id": id,
+            "revision": revision,
+            "namespace": namespace,
+        }
+        _answer: models.CanonicalDocument = self._transport.call(_catalog.GET_DOCUMENT, _arguments)
+        return _answer
+
+    def query_documents(
+        self,
+        *,
+        cursor: str | None = None,
+        equals: dict[str, Any] | None = None,
+        limit: int | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        range: models.IndexRange | None = None,
+        type: str | None = None,
+        namespace: str | None = None,
+    ) -> models.CanonicalDocumentPage:
+        """List documents by equality on their indexes and a range of one.
+
+        Args:
+            cursor: The next_cursor of the page before.
+            equals: Indexes and the values that they must have.
+            limit: The most items to return, 50 if omitted.
+            order: asc if omitted.
+            range: Without it the order is by type and id.
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "cursor": cursor,
+            "equals": equals,
+            "limit": limit,
+            "order": order,
+            "range": range,
+            "type": type,
+            "namespace": namespace,
+        }
+        _answer: models.CanonicalDocumentPage = self._transport.call(_catalog.QUERY_DOCUMENTS, _arguments)
+        return _answer
+
+    def query_documents_iter(
+        self,
+        *,
+        cursor: str | None = None,
+        equals: dict[str, Any] | None = None,
+        limit: int | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        range: models.IndexRange | None = None,
+        type: str | None = None,
+        namespace: str | None = None,
+        max_items: int | None = None,
+    ) -> Iterator[models.CanonicalDocument]:
+        """Yield the items of query_documents, up to max_items, and fetch each page as it is needed."""
+        _arguments: dict[str, Any] = {
+            "cursor": cursor,
+            "equals": equals,
+            "limit": limit,
+            "order": order,
+            "range": range,
+            "type": type,
+            "namespace": namespace,
+        }
+        _answer: Iterator[models.CanonicalDocument] = self._transport.items(_catalog.QUERY_DOCUMENTS, _arguments, max_items)
+        return _answer
+
+    def query_documents_all(
+        self,
+        *,
+        cursor: str | None = None,
+        equals: dict[str, Any] | None = None,
+        limit: int | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        range: models.IndexRange | None = None,
+        type: str | None = None,
+        namespace: str | None = None,
+        max_items: int | None = None,
+    ) -> list[models.CanonicalDocument]:
+        """Collect the items of every page of query_documents, up to max_items."""
+        _arguments: dict[str, Any] = {
+            "cursor": cursor,
+            "equals": equals,
+            "limit": limit,
+            "order": order,
+            "range": range,
+            "type": type,
+            "namespace": namespace,
+        }
+        _answer: list[models.CanonicalDocument] = self._transport.collect(_catalog.QUERY_DOCUMENTS, _arguments, max_items)
+        return _answer
+
+    def list_document_revisions(
+        self,
+        *,
+        type: str,
+        id: str,
+        cursor: str | None = None,
+        limit: int | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        namespace: str | None = None,
+    ) -> models.CanonicalDocumentPage:
+        """List every revision of a document, tombstones included.
+
+        Args:
+            cursor: The next_cursor of the page before.
+            limit: The most items to return, 50 if omitted.
+            order: asc, from revision 1, if omitted.
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "type": type,
+            "id": id,
+            "cursor": cursor,
+            "limit": limit,
+            "order": order,
+            "namespace": namespace,
+        }
+        _answer: models.CanonicalDocumentPage = self._transport.call(_catalog.LIST_DOCUMENT_REVISIONS, _arguments)
+        return _answer
+
+    def list_document_revisions_iter(
+        self,
+        *,
+        type: str,
+        id: str,
+        cursor: str | None = None,
+        limit: int | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        namespace: str | None = None,
+        max_items: int | None = None,
+    ) -> Iterator[models.CanonicalDocument]:
+        """Yield the items of list_document_revisions, up to max_items, and fetch each page as it is needed."""
+        _arguments: dict[str, Any] = {
+            "type": type,
+            "id": id,
+            "cursor": cursor,
+            "limit": limit,
+            "order": order,
+            "namespace": namespace,
+        }
+        _answer: Iterator[models.CanonicalDocument] = self._transport.items(_catalog.LIST_DOCUMENT_REVISIONS, _arguments, max_items)
+        return _answer
+
+    def list_document_revisions_all(
+        self,
+        *,
+        type: str,
+        id: str,
+        cursor: str | None = None,
+        limit: int | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        namespace: str | None = None,
+        max_items: int | None = None,
+    ) -> list[models.CanonicalDocument]:
+        """Collect the items of every page of list_document_revisions, up to max_items."""
+        _arguments: dict[str, Any] = {
+            "type": type,
+            "id": id,
+            "cursor": cursor,
+            "limit": limit,
+            "order": order,
+            "namespace": namespace,
+        }
+        _answer: list[models.CanonicalDocument] = self._transport.collect(_catalog.LIST_DOCUMENT_REVISIONS, _arguments, max_items)
+        return _answer
+
+    def lease_outbox_events(
+        self,
+        *,
+        topic: str,
+        lease_seconds: float | None = None,
+        limit: int | None = None,
+        wait_seconds: float | None = None,
+        namespace: str | None = None,
+    ) -> models.OutboxLease:
+        """Lease a topic's events that are due, at most one of each key.
+
+        Ack or nack each before its due_at. A lease that runs out uses an attempt.
+
+        Args:
+            lease_seconds: How long from now the lease lasts, 30 if omitted.
+            limit: The most events to lease, 10 if omitted.
+            wait_seconds: How long to wait if there is none.
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "topic": topic,
+            "lease_seconds": lease_seconds,
+            "limit": limit,
+            "wait_seconds": wait_seconds,
+            "namespace": namespace,
+        }
+        _answer: models.OutboxLease = self._transport.call(_catalog.LEASE_OUTBOX_EVENTS, _arguments)
+        return _answer
+
+    def renew_outbox_event(
+        self,
+        *,
+        id: str,
+        lease_token: str,
+        lease_seconds: float | None = None,
+        namespace: str | None = None,
+    ) -> models.OutboxStatus:
+        """Extend the lease on an event.
+
+        Args:
+            id: The event's id.
+            lease_seconds: How long from now the lease lasts, 30 if omitted.
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "id": id,
+            "lease_token": lease_token,
+            "lease_seconds": lease_seconds,
+            "namespace": namespace,
+        }
+        _answer: models.OutboxStatus = self._transport.call(_catalog.RENEW_OUTBOX_EVENT, _arguments)
+        return _answer
+
+    def ack_outbox_event(
+        self,
+        *,
+        id: str,
+        lease_token: str,
+        namespace: str | None = None,
+    ) -> models.OutboxStatus:
+        """Mark a leased event as delivered, which lets the next of its key go.
+
+        Args:
+            id: The event's id.
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "id": id,
+            "lease_token": lease_token,
+            "namespace": namespace,
+        }
+        _answer: models.OutboxStatus = self._transport.call(_catalog.ACK_OUTBOX_EVENT, _arguments)
+        return _answer
+
+    def nack_outbox_event(
+        self,
+        *,
+        id: str,
+        lease_token: str,
+        delay_seconds: float | None = None,
+        error: str | None = None,
+        namespace: str | None = None,
+    ) -> models.OutboxStatus:
+        """Give a leased event back, to be tried after a delay. After its last attempt it is dead.
+
+        Args:
+            id: The event's id.
+            delay_seconds: How long before the next attempt, 5 if omitted.
+            error: Why the delivery failed. It is cut to 1,024 bytes.
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "id": id,
+            "lease_token": lease_token,
+            "delay_seconds": delay_seconds,
+            "error": error,
+            "namespace": namespace,
+        }
+        _answer: models.OutboxStatus = self._transport.call(_catalog.NACK_OUTBOX_EVENT, _arguments)
+        return _answer
+
+    def replay_outbox_event(
+        self,
+        *,
+        id: str,
+        namespace: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> models.OutboxStatus:
+        """Make a dead or delivered event pending again, with all its attempts.
+
+        Args:
+            id: The event's id.
+            namespace: The namespace, "default" if omitted.
+            idempotency_key: Made up for this call if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "id": id,
+            "namespace": namespace,
+            "idempotency_key": idempotency_key,
+        }
+        _answer: models.OutboxStatus = self._transport.call(_catalog.REPLAY_OUTBOX_EVENT, _arguments)
+        return _answer
+
+    def query_outbox_events(
+        self,
+        *,
+        cursor: str | None = None,
+        key: str | None = None,
+        limit: int | None = None,
+        state: Literal["pending", "leased", "delivered", "dead"] | None = None,
+        topic: str | None = None,
+        namespace: str | None = None,
+    ) -> models.OutboxEventPage:
+        """List outbox events, oldest first.
+
+        Args:
+            cursor: The next_cursor of the page before.
+            limit: The most items to return, 50 if omitted.
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "cursor": cursor,
+            "key": key,
+            "limit": limit,
+            "state": state,
+            "topic": topic,
+            "namespace": namespace,
+        }
+        _answer: models.OutboxEventPage = self._transport.call(_catalog.QUERY_OUTBOX_EVENTS, _arguments)
+        return _answer
+
+    def query_outbox_events_iter(
+        self,
+        *,
+        cursor: str | None = None,
+        key: str | None = None,
+        limit: int | None = None,
+        state: Literal["pending", "leased", "delivered", "dead"] | None = None,
+        topic: str | None = None,
+        namespace: str | None = None,
+        max_items: int | None = None,
+    ) -> Iterator[models.OutboxEvent]:
+        """Yield the items of query_outbox_events, up to max_items, and fetch each page as it is needed."""
+        _arguments: dict[str, Any] = {
+            "cursor": cursor,
+            "key": key,
+            "limit": limit,
+            "state": state,
+            "topic": topic,
+            "namespace": namespace,
+        }
+        _answer: Iterator[models.OutboxEvent] = self._transport.items(_catalog.QUERY_OUTBOX_EVENTS, _arguments, max_items)
+        return _answer
+
+    def query_outbox_events_all(
+        self,
+        *,
+        cursor: str | None = None,
+        key: str | None = None,
+        limit: int | None = None,
+        state: Literal["pending", "leased", "delivered", "dead"] | None = None,
+        topic: str | None = None,
+        namespace: str | None = None,
+        max_items: int | None = None,
+    ) -> list[models.OutboxEvent]:
+        """Collect the items of every page of query_outbox_events, up to max_items."""
+        _arguments: dict[str, Any] = {
+            "cursor": cursor,
+            "key": key,
+            "limit": limit,
+            "state": state,
+            "topic": topic,
+            "namespace": namespace,
+        }
+        _answer: list[models.OutboxEvent] = self._transport.collect(_catalog.QUERY_OUTBOX_EVENTS, _arguments, max_items)
+        return _answer
+
+    def export_canonical(
+        self,
+        *,
+        namespace: str | None = None,
+    ) -> Download:
+        """Stream one consistent snapshot of a namespace's canonical store, which ends with its SHA-256.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "namespace": namespace,
+        }
+        _answer: Download = self._transport.download(_catalog.EXPORT_CANONICAL, _arguments)
+        return _answer
+
+    def restore_canonical(
+        self,
+        upload: Content,
+        *,
+        namespace: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> models.RestoreReceipt:
+        """Load an export, all or nothing, into a namespace whose canonical store is empty.
+
+        Events that were leased come back pending.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+            idempotency_key: Made up for this call if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "namespace": namespace,
+            "idempotency_key": idempotency_key,
+        }
+        _answer: models.RestoreReceipt = self._transport.call(_catalog.RESTORE_CANONICAL, _arguments, upload)
+        return _answer

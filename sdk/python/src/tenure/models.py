@@ -6,6 +6,12 @@ from __future__ import annotations
 from typing import Any, Literal, TypedDict
 
 
+class AckOutboxEventRequest(TypedDict):
+    id: str
+    """The event's id."""
+    lease_token: str
+
+
 class _AcquireLeaseRequestRequired(TypedDict):
     handler: str
 
@@ -22,6 +28,12 @@ class AcquireLeaseRequest(_AcquireLeaseRequestRequired, total=False):
 class Actor(TypedDict):
     subject_id: str
     credential_id: str
+
+
+class AddedEvent(TypedDict):
+    id: str
+    topic: str
+    key: str
 
 
 class AdmissionBatch(TypedDict):
@@ -148,6 +160,28 @@ class Caller(TypedDict):
     expires_at: str | None
 
 
+class CanonicalDocument(TypedDict):
+    revision: int
+    deleted: bool
+    """Whether this revision is a tombstone, whose data is null."""
+    data: Any
+    indexes: dict[str, Any]
+    transaction_id: str
+    actor: Actor
+    created_at: str
+    """When revision 1 was written."""
+    updated_at: str
+    """When this revision was written."""
+    type: str
+    id: str
+
+
+class CanonicalDocumentPage(TypedDict):
+    items: list[CanonicalDocument]
+    next_cursor: str | None
+    """Null on the last page."""
+
+
 class ChatMessage(TypedDict):
     role: Literal["system", "user", "assistant"]
     content: str
@@ -224,6 +258,12 @@ class CollectionInfoPage(TypedDict):
     """Null on the last page."""
 
 
+class CommitTransactionRequest(TypedDict, total=False):
+    documents: list[DocumentWrite]
+    fences: list[FenceChange]
+    outbox: list[OutboxMessage]
+
+
 class _CompleteLeaseRequestRequired(TypedDict):
     lease_token: str
 
@@ -275,6 +315,24 @@ class DeletedHandler(TypedDict):
 class Deletion(TypedDict):
     deleted: int
     """How many there were to delete."""
+
+
+class _DocumentWriteRequired(TypedDict):
+    type: str
+    id: str
+
+
+class DocumentWrite(_DocumentWriteRequired, total=False):
+    data: Any
+    """The whole document: any JSON."""
+    delete: bool
+    """Leave a tombstone instead of data."""
+    if_absent: bool
+    """Commit only if the id has never been written or deleted."""
+    if_revision: int
+    """Commit only if this is the latest revision, which may be a tombstone."""
+    indexes: dict[str, Any]
+    """Strings, numbers or booleans to query by. They replace those of the revision before."""
 
 
 class _EdgeRequired(TypedDict):
@@ -403,6 +461,26 @@ class FailLeaseRequest(_FailLeaseRequestRequired, total=False):
     """True if omitted. False ends the run whatever attempts are left."""
 
 
+class Fence(TypedDict):
+    name: str
+    """The rule, such as email."""
+    value: str
+    owner: str
+    """Such as a document's id."""
+
+
+class _FenceChangeRequired(TypedDict):
+    name: str
+    """The rule, such as email."""
+    value: str
+    owner: str
+    """Such as a document's id."""
+
+
+class FenceChange(_FenceChangeRequired, total=False):
+    release: bool
+
+
 class FieldError(TypedDict):
     location: str
     """A path such as retry.max_attempts or tags[2]."""
@@ -422,6 +500,16 @@ class GetAdmissionRequest(TypedDict):
 
 class GetContextRequest(TypedDict):
     id: str
+
+
+class _GetDocumentRequestRequired(TypedDict):
+    type: str
+    id: str
+
+
+class GetDocumentRequest(_GetDocumentRequestRequired, total=False):
+    revision: int
+    """A revision to read, which may be a tombstone. The latest if omitted."""
 
 
 class GetPolicyRequest(TypedDict):
@@ -556,6 +644,17 @@ class HistoryEntryPage(TypedDict):
     """Null on the last page."""
 
 
+class _IndexRangeRequired(TypedDict):
+    index: str
+
+
+class IndexRange(_IndexRangeRequired, total=False):
+    gt: Any
+    gte: Any
+    lt: Any
+    lte: Any
+
+
 class Info(TypedDict):
     version: str
     api_version: str
@@ -676,6 +775,19 @@ class Lease(TypedDict):
     """The W3C trace context of the run, or empty."""
 
 
+class _LeaseOutboxEventsRequestRequired(TypedDict):
+    topic: str
+
+
+class LeaseOutboxEventsRequest(_LeaseOutboxEventsRequestRequired, total=False):
+    lease_seconds: float
+    """How long from now the lease lasts, 30 if omitted."""
+    limit: int
+    """The most events to lease, 10 if omitted."""
+    wait_seconds: float
+    """How long to wait if there is none."""
+
+
 class LeaseOutcome(TypedDict):
     status: Literal["queued", "waiting", "succeeded", "failed", "cancelled", "timed_out"]
     """The run's status as the lease ended."""
@@ -684,6 +796,24 @@ class LeaseOutcome(TypedDict):
 class LeaseState(TypedDict):
     cancel_requested: bool
     """If so, stop and release the lease. It is no longer renewed."""
+
+
+class LeasedEvent(TypedDict):
+    lease_token: str
+    """A secret, for renew, ack and nack."""
+    payload: Any
+    id: str
+    topic: str
+    key: str
+    state: Literal["pending", "leased", "delivered", "dead"]
+    attempts: int
+    """Leases so far, the present one included."""
+    max_attempts: int
+    last_error: str | None
+    due_at: str
+    """When a pending event may be leased, a lease runs out, or the event was delivered or died."""
+    transaction_id: str
+    created_at: str
 
 
 class Limits(TypedDict):
@@ -707,6 +837,8 @@ class Limits(TypedDict):
     """Size of a checkpoint."""
     checkpoints: int
     """Checkpoints of one run."""
+    document_bytes: int
+    """Size of a canonical document's data."""
     event_bytes: int
     """Size of the payload of an event or an answer."""
     pending_events: int
@@ -723,6 +855,20 @@ class Limits(TypedDict):
     """Lines of an import of records."""
 
 
+class _ListDocumentRevisionsRequestRequired(TypedDict):
+    type: str
+    id: str
+
+
+class ListDocumentRevisionsRequest(_ListDocumentRevisionsRequestRequired, total=False):
+    cursor: str
+    """The next_cursor of the page before."""
+    limit: int
+    """The most items to return, 50 if omitted."""
+    order: Literal["asc", "desc"]
+    """asc, from revision 1, if omitted."""
+
+
 class MCPSummary(TypedDict):
     enabled: bool
     protocol_versions: list[str]
@@ -732,6 +878,19 @@ class MCPSummary(TypedDict):
 class ModelRef(TypedDict):
     provider: str
     model: str
+
+
+class _NackOutboxEventRequestRequired(TypedDict):
+    id: str
+    """The event's id."""
+    lease_token: str
+
+
+class NackOutboxEventRequest(_NackOutboxEventRequestRequired, total=False):
+    delay_seconds: float
+    """How long before the next attempt, 5 if omitted."""
+    error: str
+    """Why the delivery failed. It is cut to 1,024 bytes."""
 
 
 class _NewRecordRequired(TypedDict):
@@ -753,6 +912,59 @@ class NewRecord(_NewRecordRequired, total=False):
 class ObjectRef(TypedDict):
     bucket: str
     key: str
+
+
+class OutboxEvent(TypedDict):
+    payload: Any
+    id: str
+    topic: str
+    key: str
+    state: Literal["pending", "leased", "delivered", "dead"]
+    attempts: int
+    """Leases so far, the present one included."""
+    max_attempts: int
+    last_error: str | None
+    due_at: str
+    """When a pending event may be leased, a lease runs out, or the event was delivered or died."""
+    transaction_id: str
+    created_at: str
+
+
+class OutboxEventPage(TypedDict):
+    items: list[OutboxEvent]
+    next_cursor: str | None
+    """Null on the last page."""
+
+
+class OutboxLease(TypedDict):
+    items: list[LeasedEvent]
+
+
+class _OutboxMessageRequired(TypedDict):
+    topic: str
+    key: str
+    """A topic's events with one key are delivered one at a time, in commit order."""
+    payload: Any
+
+
+class OutboxMessage(_OutboxMessageRequired, total=False):
+    max_attempts: int
+    """Leases before the event is dead, 10 if omitted."""
+
+
+class OutboxStatus(TypedDict):
+    id: str
+    topic: str
+    key: str
+    state: Literal["pending", "leased", "delivered", "dead"]
+    attempts: int
+    """Leases so far, the present one included."""
+    max_attempts: int
+    last_error: str | None
+    due_at: str
+    """When a pending event may be leased, a lease runs out, or the event was delivered or died."""
+    transaction_id: str
+    created_at: str
 
 
 class OutcomeCounts(TypedDict, total=False):
@@ -964,6 +1176,30 @@ class QueryAdmissionsRequest(_QueryAdmissionsRequestRequired, total=False):
     outcome: Literal["accepted", "rejected", "incomplete", "cancelled", "pending_or_unknown", "unknown_consumption"]
 
 
+class QueryDocumentsRequest(TypedDict, total=False):
+    cursor: str
+    """The next_cursor of the page before."""
+    equals: dict[str, Any]
+    """Indexes and the values that they must have."""
+    limit: int
+    """The most items to return, 50 if omitted."""
+    order: Literal["asc", "desc"]
+    """asc if omitted."""
+    range: IndexRange
+    """Without it the order is by type and id."""
+    type: str
+
+
+class QueryOutboxEventsRequest(TypedDict, total=False):
+    cursor: str
+    """The next_cursor of the page before."""
+    key: str
+    limit: int
+    """The most items to return, 50 if omitted."""
+    state: Literal["pending", "leased", "delivered", "dead"]
+    topic: str
+
+
 class QueryProceduresRequest(TypedDict, total=False):
     context_id: str
     cursor: str
@@ -1134,6 +1370,32 @@ class RegisterPolicyRequest(_RegisterPolicyRequestRequired, total=False):
 
 class ReleaseLeaseRequest(TypedDict):
     lease_token: str
+
+
+class _RenewOutboxEventRequestRequired(TypedDict):
+    id: str
+    """The event's id."""
+    lease_token: str
+
+
+class RenewOutboxEventRequest(_RenewOutboxEventRequestRequired, total=False):
+    lease_seconds: float
+    """How long from now the lease lasts, 30 if omitted."""
+
+
+class ReplayOutboxEventRequest(TypedDict):
+    id: str
+    """The event's id."""
+
+
+class RestoreReceipt(TypedDict):
+    documents: int
+    """Deleted ones included."""
+    revisions: int
+    fences: int
+    events: int
+    sha256: str
+    """The digest on the export's last line."""
 
 
 class RetrievedContext(TypedDict):
@@ -1413,6 +1675,14 @@ class SuspendLeaseRequest(TypedDict):
     waits: list[Wait]
 
 
+class TransactionReceipt(TypedDict):
+    id: str
+    documents: list[WrittenDocument]
+    outbox: list[AddedEvent]
+    actor: Actor
+    committed_at: str
+
+
 class Traversal(TypedDict):
     nodes: list[GraphNode]
     """Each once, nearest first."""
@@ -1499,6 +1769,13 @@ class WriteEdgesRequest(TypedDict):
 
 class WriteRecordsRequest(TypedDict):
     records: list[RecordWrite]
+
+
+class WrittenDocument(TypedDict):
+    revision: int
+    deleted: bool
+    type: str
+    id: str
 
 
 class WrittenEdges(TypedDict):
