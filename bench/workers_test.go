@@ -1,0 +1,134 @@
+package bench
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	. "github.com/tenure/tenure/internal/testkit"
+	tenure "github.com/tenure/tenure/sdk/go"
+)
+
+var waitingRuns = flag.Int("waiting", 5000, "how many runs wait in BenchmarkWorkersWaitingRuns")
+
+// workerClients each keep one run in flight. A worker has a slot for each.
+const workerClients = 16
+
+// toSuccess starts a run and waits for its end.
+func toSuccess(c Client, handler string, input any) work {
+	return func(context.Context, int) error {
+		run, err := c.Try("POST /v1/runs", Object{"handler": handler, "input": input})
+		if err == nil && run.Status == 202 {
+			run, err = c.Try("GET /v1/runs/"+run.Text("id")+"?wait_seconds=60", nil)
+		}
+		if err == nil && run.Raw("status") != `"succeeded"` {
+			err = fmt.Errorf("a run of %s did not succeed: %s", handler, run.Body)
+		}
+		return err
+	}
+}
+
+// The baselines are built-in handlers, which need no HTTP: countdown does the same work, and echo none.
+func BenchmarkWorkersPythonOneStep(b *testing.B) {
+	s := NewWorking(b)
+	Spawn(b, Python(b, s.Env(), Root("bench/testdata/countdown.py"))).Await("serving")
+	python := toSuccess(s.Client, "counter", Object{"steps": 1})
+	for _, builtIn := range []string{"countdown", "echo"} {
+		b.Run(builtIn, func(b *testing.B) { compare(b, workerClients, python, toSuccess(s.Client, builtIn, Object{"steps": 1})) })
+	}
+}
+
+// The baseline is a workflow with an activity for each step, on the same Temporal.
+func BenchmarkWorkersGoTenSteps(b *testing.B) {
+	const steps = 10
+	s := NewWorking(b)
+	s.ServeWith(tenure.Worker{Concurrency: workerClients}, tenure.NewHandler("ten", tenure.Options{}, func(ctx *tenure.Context, n int) (_ int, err error) {
+		for i := 0; i < steps && err == nil; i++ {
+			n, err = tenure.Step(ctx, fmt.Sprint("step-", i), func(context.Context) (int, error) { return n + 1, nil })
+		}
+		return n, err
+	}))
+
+	temporal, queue := s.Temporal(), s.Settings.Temporal.TaskQueue+"-bare"
+	bare := worker.New(temporal, queue, worker.Options{MaxConcurrentActivityTaskPollers: 4, MaxConcurrentWorkflowTaskPollers: 4})
+	bare.RegisterActivityWithOptions(func(n int) (int, error) { return n + 1, nil }, activity.RegisterOptions{Name: "add"})
+	bare.RegisterWorkflowWithOptions(func(ctx workflow.Context, n int) (_ int, err error) {
+		ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{StartToCloseTimeout: time.Minute})
+		for i := 0; i < steps && err == nil; i++ {
+			err = workflow.ExecuteActivity(ctx, "add", n).Get(ctx, &n)
+		}
+		return n, err
+	}, workflow.RegisterOptions{Name: "ten"})
+	Check(b, bare.Start())
+	defer bare.Stop()
+
+	compare(b, workerClients, toSuccess(s.Client, "ten", 0), func(ctx context.Context, _ int) error {
+		run, err := temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{TaskQueue: queue}, "ten", 0)
+		if err != nil {
+			return err
+		}
+		return run.Get(ctx, nil)
+	})
+}
+
+// The baseline is the latency of a run of the same handler before any waited.
+func BenchmarkWorkersWaitingRuns(b *testing.B) {
+	s := NewWorking(b)
+	var inHandler atomic.Int64
+	s.Serve(tenure.NewHandler("patient", tenure.Options{}, func(ctx *tenure.Context, wait bool) (int, error) {
+		inHandler.Add(1)
+		defer inHandler.Add(-1)
+		if wait {
+			return tenure.WaitForEvent[int](ctx, "go", "go")
+		}
+		return tenure.Step(ctx, "one", func(context.Context) (int, error) { return 1, nil })
+	}))
+	quick := toSuccess(s.Client, "patient", false)
+	before := runLatencies(b, quick)
+
+	b.Log("starting the runs that wait")
+	var waiting, leased int
+	count := func() {
+		Check(b, s.DB.QueryRow(b.Context(), `SELECT count(*) FILTER (WHERE status = 'waiting'), count(lease_hash) FROM runs`).Scan(&waiting, &leased))
+	}
+	for started := 1; started <= *waitingRuns; started++ {
+		if s.Start("patient", true); started%250 == 0 || started == *waitingRuns {
+			Eventually(b, "the runs wait", func() bool { count(); return waiting == started })
+		}
+	}
+	b.Log("they all wait")
+	after := runLatencies(b, quick)
+
+	count()
+	Equal(b, waiting, *waitingRuns)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(inHandler.Load()), "slots-held")
+	b.ReportMetric(float64(leased), "leases-held")
+	for _, percentile := range []int{50, 95} {
+		was, is := before[len(before)*percentile/100], after[len(after)*percentile/100]
+		b.ReportMetric(was, fmt.Sprintf("p%d-before-ms", percentile))
+		b.ReportMetric(is, fmt.Sprintf("p%d-after-ms", percentile))
+		b.ReportMetric(is/was, fmt.Sprintf("p%d-ratio", percentile))
+	}
+}
+
+// runLatencies does w again and again, one at a time, and returns the milliseconds in order.
+func runLatencies(b *testing.B, w work) []float64 {
+	const warmUp, samples = 20, 200
+	var ms []float64
+	for range warmUp + samples {
+		start := time.Now()
+		Check(b, w(b.Context(), 0))
+		ms = append(ms, time.Since(start).Seconds()*1000)
+	}
+	return slices.Sorted(slices.Values(ms[warmUp:]))
+}
