@@ -1,5 +1,7 @@
 import asyncio
 import contextlib
+import os
+import signal
 import threading
 from datetime import timedelta
 
@@ -260,6 +262,17 @@ def test_step_that_outlasts_the_drain_is_given_back(client, key, serve):
     worker.stop()
     thread.join()
     assert client.list_run_history_all(run_id)[-1]["type"] == "released"
+
+
+def test_signal_stops_the_worker_and_reaches_the_programs_own_handler(client, worker):
+    heard = []
+    before = signal.signal(signal.SIGTERM, lambda number, frame: heard.append(number))
+    worker.handler(name="job")(lambda ctx: os.kill(os.getpid(), signal.SIGTERM))
+    client.register_handler("job")
+    client.start_run(handler="job")
+    worker.run()
+    signal.signal(signal.SIGTERM, before)
+    assert heard == [signal.SIGTERM]
 
 
 def test_refused_handler_stops_the_worker(client, worker):

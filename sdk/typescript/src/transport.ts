@@ -2,7 +2,7 @@ import { parse } from "./json.js";
 import { LONGEST_TIMER, onAbort } from "./platform.js";
 import { type Arguments, Call, type Operation } from "./request.js";
 import type { Settings } from "./settings.js";
-import { chunksOf } from "./upload.js";
+import { chunksOf, UnreadableContent } from "./upload.js";
 
 /** One try of a call, which the caller's signal and the timeout can abort until it is closed. */
 class Exchange {
@@ -38,6 +38,7 @@ class Exchange {
     try {
       return await wait();
     } catch (error) {
+      if (error instanceof Error && error.cause instanceof UnreadableContent) throw error.cause.cause;
       throw this.#abort.signal.aborted ? this.#abort.signal.reason : this.#call.broken(error);
     } finally {
       clearTimeout(timer);

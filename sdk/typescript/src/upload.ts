@@ -6,6 +6,9 @@ import { randomHex } from "./platform.js";
  */
 export type Content = Blob | Uint8Array | ArrayBuffer | string | ReadableStream<Uint8Array> | AsyncIterable<Uint8Array>;
 
+/** Carries an error of the caller's stream through fetch, so that it is not taken for the network's. */
+export class UnreadableContent extends Error {}
+
 /** A request body. Only a Blob can be sent twice. */
 export interface Upload {
   body: Blob | ReadableStream<Uint8Array>;
@@ -55,7 +58,9 @@ function join(head: string, content: Content, tail: string): Blob | ReadableStre
   })();
   return new ReadableStream({
     async pull(controller) {
-      const next = await chunks.next();
+      const next = await chunks.next().catch((cause: unknown) => {
+        throw new UnreadableContent("the content to upload could not be read", { cause });
+      });
       if (next.done) controller.close();
       else controller.enqueue(next.value);
     },

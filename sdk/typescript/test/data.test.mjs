@@ -27,7 +27,7 @@ test("an upload whose source fails leaves nothing", async () => {
     yield new Uint8Array(100_000);
     throw new Error("the source failed");
   }
-  await assert.rejects(client.putObject("files", chunks(), { key: "half" }));
+  await assert.rejects(client.putObject("files", chunks(), { key: "half" }), /^Error: the source failed$/);
   assert.deepEqual((await client.listObjects("files")).items, []);
 });
 

@@ -1,22 +1,25 @@
-"""HTTP on httpx and asyncio."""
+"""HTTP on httpx and asyncio. Large request bodies alone are sent from a thread."""
 
 from __future__ import annotations
 
 import asyncio
 import os
-import ssl
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from ._cancellation import Cancellation
 from ._download import DownloadHead
 from ._errors import APIError, TransportError
 from ._events import EventReader
 from ._operation import Operation
+from ._pool import Pool
 from ._request import CONNECT_TIMEOUT, Request
 from ._settings import Settings
-from ._upload import AsyncContent, Upload
+from ._transport import Transport
+from ._upload import AsyncContent
 
 try:
     import httpx
@@ -25,11 +28,13 @@ except ImportError as missing:
 
 T = TypeVar("T")
 
+_LARGE_BODY = 1 << 20
 
-def connect(ssl_context: ssl.SSLContext | None) -> httpx.AsyncClient:
+
+def connect(pool: Pool) -> httpx.AsyncClient:
     # Long polls hold their connections, so a cap on those would starve other calls.
     limits = httpx.Limits(max_connections=None, max_keepalive_connections=64)
-    return httpx.AsyncClient(verify=ssl_context or True, limits=limits)
+    return httpx.AsyncClient(verify=pool.tls or True, limits=limits)
 
 
 @contextmanager
@@ -41,16 +46,15 @@ def _network(request: Request) -> Iterator[None]:
         raise request.broken(error, isinstance(error, httpx.TimeoutException)) from None
 
 
-async def _chunks(upload: Upload) -> AsyncIterator[bytes]:
-    if isinstance(upload.source, AsyncIterable):
-        yield upload.head
-        async for chunk in upload.source:
-            yield chunk
-        yield upload.tail
-        return
-    chunks = upload.chunks()
-    while (read := await asyncio.to_thread(next, chunks, None)) is not None:
-        yield read
+def _blocking(source: AsyncIterable[bytes], loop: asyncio.AbstractEventLoop) -> Iterator[bytes]:
+    """Lets another thread read what the loop makes."""
+    chunks = aiter(source)
+
+    async def read() -> bytes | None:
+        return await anext(chunks, None)
+
+    while (chunk := asyncio.run_coroutine_threadsafe(read(), loop).result()) is not None:
+        yield chunk
 
 
 class AsyncDownload(DownloadHead):
@@ -94,9 +98,12 @@ async def _unread(download: AsyncDownload) -> AsyncDownload:
 class AsyncTransport:
     settings: Settings
     http: httpx.AsyncClient
+    pool: Pool
 
     async def call(self, operation: Operation, arguments: Mapping[str, Any], content: AsyncContent | None = None) -> Any:
         request = Request(self.settings, operation, arguments, content)
+        if request.upload or len(request.body or b"") > _LARGE_BODY:
+            return await self._in_thread(request)
 
         async def read(answer: AsyncDownload) -> Any:
             return request.decode(answer.status, await answer.read())
@@ -133,6 +140,17 @@ class AsyncTransport:
                 except TransportError as error:
                     await asyncio.sleep(events.broke(error))
 
+    async def _in_thread(self, request: Request) -> Any:
+        """A server that refuses a large body hangs up, and asyncio would throw away the refusal that came first."""
+        loop, cancellation, thread = asyncio.get_running_loop(), Cancellation(), ThreadPoolExecutor(1, "tenure")
+        if request.upload and isinstance(request.upload.source, AsyncIterable):
+            request.upload.source = _blocking(request.upload.source, loop)
+        try:
+            return await loop.run_in_executor(thread, Transport(self.settings, self.pool, cancellation).send, request)
+        finally:
+            cancellation.cancel()
+            thread.shutdown(wait=False)
+
     async def _retry(self, request: Request, read: Callable[[AsyncDownload], Awaitable[T]]) -> T:
         while True:
             try:
@@ -145,7 +163,7 @@ class AsyncTransport:
             request.operation.method,
             self.settings.url + request.target,
             headers={name.encode(): value for name, value in request.wire_headers().items()},
-            content=_chunks(request.upload) if request.upload else request.body,
+            content=request.body,
             timeout=httpx.Timeout(request.timeout, connect=min(request.timeout, CONNECT_TIMEOUT)),
         )
         with _network(request):

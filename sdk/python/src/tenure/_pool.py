@@ -25,7 +25,7 @@ class Pool:
         parts = urlsplit(url)
         self.prefix = parts.path
         self._host = parts.netloc
-        self._tls = (ssl_context or ssl.create_default_context()) if parts.scheme == "https" else None
+        self.tls = (ssl_context or ssl.create_default_context()) if parts.scheme == "https" else None
         self._lock = threading.Lock()
         self._idle: _Idle = []
         weakref.finalize(self, _close, self._idle)
@@ -55,14 +55,14 @@ class Pool:
             _close(self._idle)
 
     def _new(self) -> HTTPConnection:
-        if self._tls is None:
+        if self.tls is None:
             return HTTPConnection(self._host)
         address = urllib.request.getproxies().get("https")
         if not address or urllib.request.proxy_bypass(self._host):
-            return HTTPSConnection(self._host, context=self._tls)
+            return HTTPSConnection(self._host, context=self.tls)
         proxy = urlsplit(address if "//" in address else "//" + address)
         login = base64.b64encode(unquote(f"{proxy.username}:{proxy.password or ''}").encode()).decode()
-        connection = HTTPSConnection(proxy.hostname or "", proxy.port or 80, context=self._tls)
+        connection = HTTPSConnection(proxy.hostname or "", proxy.port or 80, context=self.tls)
         connection.set_tunnel(self._host, headers={"Proxy-Authorization": "Basic " + login} if proxy.username else None)
         return connection
 

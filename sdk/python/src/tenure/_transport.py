@@ -158,7 +158,9 @@ class Transport:
     cancellation: Cancellation
 
     def call(self, operation: Operation, arguments: Mapping[str, Any], content: Content | None = None) -> Any:
-        request = Request(self.settings, operation, arguments, content)
+        return self.send(Request(self.settings, operation, arguments, content))
+
+    def send(self, request: Request) -> Any:
         return self._retry(request, lambda exchange: request.decode(exchange.status, exchange.read()))
 
     def download(self, operation: Operation, arguments: Mapping[str, Any]) -> Download:

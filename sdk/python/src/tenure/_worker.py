@@ -13,6 +13,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any, TypeVar, overload
 
 from ._client import Client
@@ -175,13 +176,20 @@ class Worker:
 
     @contextmanager
     def _stopping_on_signals(self) -> Iterator[None]:
-        def stop(*_: object) -> None:
+        def programs_own(number: int) -> Callable[..., object] | None:
+            handler = before[number]
+            return handler if callable(handler) and handler is not signal.default_int_handler else None
+
+        def stop(received: int, frame: FrameType | None) -> None:
             for number in before:
-                signal.signal(number, signal.SIG_DFL)  # A second signal ends the process.
+                signal.signal(number, programs_own(number) or signal.SIG_DFL)  # A second signal ends the process.
             self.stop()
+            # A web server that the worker runs inside must hear of it too.
+            if handler := programs_own(received):
+                handler(received, frame)
 
         in_main = threading.current_thread() is threading.main_thread()
-        before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if in_main}
+        before: dict[int, Any] = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if in_main}
         for number in before:
             signal.signal(number, stop)
         try:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import copy
 import ssl
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from . import models
 from ._async_operations import AsyncOperations
 from ._async_transport import AsyncDownload, AsyncTransport, connect
+from ._pool import Pool
 from ._settings import Credential, Settings
 from ._waiting import Until, Waiting, result_of
 
@@ -31,7 +33,8 @@ class AsyncClient(AsyncOperations):
         ssl_context: ssl.SSLContext | None = None,
     ) -> None:
         settings = Settings.find(url, api_key).changed(namespace, timeout, max_retries, headers)
-        self._transport = AsyncTransport(settings, connect(ssl_context))
+        pool = Pool(settings.url, ssl_context)
+        self._transport = AsyncTransport(settings, connect(pool), pool)
 
     def with_options(
         self,
@@ -45,7 +48,7 @@ class AsyncClient(AsyncOperations):
         """A client with other options on the same connections. It is cheap enough to make for one call."""
         other = copy.copy(self)
         settings = self._transport.settings.changed(namespace, timeout, max_retries, headers, request_id)
-        other._transport = AsyncTransport(settings, self._transport.http)
+        other._transport = replace(self._transport, settings=settings)
         return other
 
     async def wait_for_run(self, run_id: str, *, until: Until = "end", timeout: float | None = None) -> models.Run:
@@ -62,6 +65,7 @@ class AsyncClient(AsyncOperations):
 
     async def close(self) -> None:
         """Close the connections, which the clients made by with_options share."""
+        self._transport.pool.close()
         await self._transport.http.aclose()
 
     async def __aenter__(self) -> AsyncClient:
