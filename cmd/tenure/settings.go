@@ -73,6 +73,7 @@ func (s *roleSettings) sharedFlags(f *pflag.FlagSet) {
 	f.BoolVar(&s.logJSON, "log-json", false, "log JSON lines instead of text")
 	f.StringVar(&s.MetricsAddress, "metrics-listen", "", "`HOST:PORT` on which to serve Prometheus metrics at /metrics")
 	f.StringVar(&s.OTLPEndpoint, "otlp-endpoint", "", "base `URL` of an OTLP/HTTP collector to send spans to")
+	f.BoolVar(&s.NoTraces, "no-traces", false, "keep no record of calls for GET /v1/traces")
 	limitFlags(f, &s.Limits)
 }
 

@@ -56,7 +56,7 @@ func (s *Service) Operations() []*op.Operation {
 		}, collections.On(s.Service.Service, s.startImport)),
 		op.Define(op.Spec{
 			ID: "export_records", Route: "GET /v1/collections/{collection}/export", Download: op.JSONLines,
-			Needs: auth.RecordsRead, Effect: op.Read,
+			Needs: auth.RecordsRead, Effect: op.Read, Traced: true,
 			Summary:     "Download every record with its vector, and then every edge, as import_records takes them.",
 			Description: "It is not a snapshot: what is written meanwhile may or may not be in it.",
 			Tests:       []string{roundTrip},

@@ -62,6 +62,7 @@ func (s *Service) lease(ctx context.Context, c *op.Call, in leaseInput) (OutboxL
 		case <-s.draining:
 		case <-ctx.Done():
 		}
+		c.Idle = true
 		return OutboxLease{}, nil
 	}
 }

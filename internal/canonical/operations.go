@@ -79,7 +79,7 @@ func (s *Service) Operations() []*op.Operation {
 		}, s.queryOutbox),
 		op.Define(op.Spec{
 			ID: "export_canonical", Route: route + "export", Download: op.JSONLines,
-			Needs: auth.CanonicalAdmin, Effect: op.Read,
+			Needs: auth.CanonicalAdmin, Effect: op.Read, Traced: true,
 			Summary: "Stream one consistent snapshot of a namespace's canonical store, which ends with its SHA-256.",
 			Tests:   []string{"TestExportUnderWritesRestoresToAnEqualState"},
 		}, s.export),

@@ -39,7 +39,7 @@ func (s *Service) Operations() []*op.Operation {
 		}, collections.On(s.Service, s.delete)),
 		op.Define(op.Spec{
 			ID: "traverse_graph", Route: "POST /v1/collections/{collection}/traverse",
-			Needs: auth.RecordsRead, Effect: op.Read, MCP: op.Tool,
+			Needs: auth.RecordsRead, Effect: op.Read, Traced: true, MCP: op.Tool,
 			Summary: "Follow edges from some records, breadth first, and give the records reached.",
 			Tests:   []string{"TestAWalkThroughCyclesEnds", "TestAWalkKeepsToItsBounds"},
 		}, collections.On(s.Service, s.traverse)),

@@ -53,6 +53,9 @@ func (s *Service) acquire(ctx context.Context, c *op.Call, in acquireInput) (*le
 				s.giveBack(answer.lease)
 				return nil, ctx.Err()
 			}
+			if answer.lease != nil {
+				c.RunID = answer.lease.RunID
+			}
 			if answer.lease != nil || answer.err != nil || (answer.empty && time.Until(end) < time.Second/2) {
 				return answer.lease, answer.err
 			}

@@ -45,6 +45,7 @@ func (r *Registry) Invoke(ctx context.Context, o *Operation, req Request) (Respo
 	p := r.run(ctx, o, req, func(ctx context.Context, c *Call) (err error) {
 		response.Value, err = o.call(ctx, c, c.input)
 		response.Replayed, response.Planned = c.Replayed, c.planned
+		c.Idle = c.Idle || (o.MayBeEmpty && response.Value == nil)
 		return err
 	})
 	return response, p
@@ -72,7 +73,7 @@ func (r *Registry) run(ctx context.Context, o *Operation, req Request, work func
 	}()
 	err := r.admit(ctx, o, req, c)
 	if err == nil {
-		err = work(ctx, c)
+		err = work(context.WithValue(ctx, callKey{}, c), c)
 	}
 	return r.Explain(ctx, err)
 }
@@ -126,6 +127,14 @@ func (r *Registry) Explain(ctx context.Context, err error) *problem.Problem {
 	}
 	p.RequestID = RequestID(ctx)
 	return &p
+}
+
+type callKey struct{}
+
+// CallFrom returns the call whose method was given ctx, or nil.
+func CallFrom(ctx context.Context) *Call {
+	c, _ := ctx.Value(callKey{}).(*Call)
+	return c
 }
 
 type requestIDKey struct{}

@@ -64,6 +64,8 @@ type Spec struct {
 	Upload, Download string
 	// LooseText admits NUL and invalid UTF-8, for a method that cleans its texts.
 	LooseText bool
+	// Traced marks a Read that leaves a trace even when it succeeds: a search or an export.
+	Traced bool
 	// Tests names the Go tests that are the operation's evidence.
 	Tests []string
 }
@@ -144,6 +146,9 @@ type Call struct {
 	Replayed bool
 	// Upload is nil unless the operation has Spec.Upload.
 	Upload *Upload
+	// RunID is the run that the call made or acted on, and Idle marks a poll that found nothing. Both are for its trace.
+	RunID string
+	Idle  bool
 
 	input   any
 	planned bool

@@ -24,6 +24,17 @@ type endpoint struct {
 	name, key string
 	options   []option.RequestOption
 	log       *slog.Logger
+	observer  Observer
+}
+
+// Observer is told of each request to a provider, with its retries, as it ends.
+type Observer func(ctx context.Context, provider string, started time.Time, err error)
+
+// Observe sets the observer, before the first request.
+func (s *Service) Observe(observer Observer) {
+	for _, e := range s.endpoints {
+		e.observer = observer
+	}
 }
 
 const maxAnswerBytes = 256 << 20
@@ -52,10 +63,13 @@ func newEndpoint(name string, c Config, log *slog.Logger) *endpoint {
 }
 
 // call makes one request, with the client's retries, and turns its failure into a problem.
-func call[T any](ctx context.Context, e *endpoint, send func(option.RequestOption) (*T, error)) (*T, error) {
+func call[T any](ctx context.Context, e *endpoint, send func(option.RequestOption) (*T, error)) (answer *T, err error) {
+	if started := time.Now(); e.observer != nil {
+		defer func() { e.observer(ctx, e.name, started, err) }()
+	}
 	// The client's error has no status when a proxy answers in HTML.
 	var response *http.Response
-	answer, err := send(option.WithResponseInto(&response))
+	answer, err = send(option.WithResponseInto(&response))
 	switch {
 	case err == nil && answer != nil:
 		return answer, nil

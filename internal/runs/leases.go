@@ -44,7 +44,7 @@ func (s *Service) Grant(ctx context.Context, work workflows.Work, worker string,
 		secret := r.id + "." + token.New("lease")
 		r.grant(token.Hash(secret), worker)
 		t.writes.Queue(`INSERT INTO run_leases (token_hash, run_id, task_token) VALUES ($1, $2, $3)`, r.leaseHash, r.id, taskToken)
-		g.Origin = Origin{r.tenant, r.namespace, r.actor}
+		g.Origin = Origin{r.tenant, r.namespace, r.actor, r.id, r.traceparent}
 		g.Lease = &lease.Lease{
 			Token: secret, RunID: r.id, Namespace: r.namespace, Handler: r.handler, HandlerVersion: r.version,
 			Attempt: r.attempt, LeaseSeconds: r.leaseSeconds, Checkpoints: map[string]json.RawMessage{},
@@ -102,8 +102,8 @@ func leaseLost() error {
 func LocatedByLease[In interface{ LeaseToken() string }](s *Service) op.Option[In] {
 	return op.Locate(func(ctx context.Context, c *op.Call, in In) (scope auth.Scope, err error) {
 		err = s.DB.QueryRow(ctx, `
-			SELECT namespace, handler FROM run_leases l JOIN runs r ON r.id = l.run_id WHERE token_hash = $1 AND tenant = $2`,
-			token.Hash(in.LeaseToken()), c.Tenant).Scan(&scope.Namespace, &scope.Handler)
+			SELECT r.id, namespace, handler FROM run_leases l JOIN runs r ON r.id = l.run_id WHERE token_hash = $1 AND tenant = $2`,
+			token.Hash(in.LeaseToken()), c.Tenant).Scan(&c.RunID, &scope.Namespace, &scope.Handler)
 		if errors.Is(err, pgx.ErrNoRows) {
 			err = problem.NotFound("there is no such lease")
 		}

@@ -25,8 +25,8 @@ func (r Ref) runID() string { return r.RunID }
 // Located authorizes an operation against the run that its input names.
 func Located[In interface{ runID() string }](s *Service) op.Option[In] {
 	return op.Locate(func(ctx context.Context, c *op.Call, in In) (scope auth.Scope, err error) {
-		err = s.DB.QueryRow(ctx, `SELECT namespace, handler, job FROM runs WHERE id = $1 AND tenant = $2`,
-			in.runID(), c.Tenant).Scan(&scope.Namespace, &scope.Handler, &scope.Job)
+		err = s.DB.QueryRow(ctx, `SELECT id, namespace, handler, job FROM runs WHERE id = $1 AND tenant = $2`,
+			in.runID(), c.Tenant).Scan(&c.RunID, &scope.Namespace, &scope.Handler, &scope.Job)
 		if errors.Is(err, pgx.ErrNoRows) {
 			err = noSuchRun(in.runID())
 		}

@@ -109,6 +109,9 @@ func (s *Service) admit(ctx context.Context, c *op.Call, plan func(*txn) (draft,
 		}
 		return started{summary.ID, Run{RunSummary: summary, Input: d.input}}, err
 	})
+	if err == nil {
+		c.RunID = out.RunID
+	}
 	if err != nil || !c.Replayed {
 		return out.run, err
 	}
@@ -194,8 +197,9 @@ func (s *Service) StartJob(ctx context.Context, c *op.Call, plan func(tx pgx.Tx)
 
 // Origin is whose run a job is working on.
 type Origin struct {
-	Tenant, Namespace string
-	Actor             auth.Actor
+	Tenant, Namespace  string
+	Actor              auth.Actor
+	RunID, Traceparent string
 }
 
 type originKey struct{}

@@ -29,7 +29,7 @@ type Service struct{ *collections.Service }
 func (s *Service) Operations() []*op.Operation {
 	return op.Group("retrieval", op.Define(op.Spec{
 		ID: "search_records", Route: "POST /v1/collections/{collection}/search", Timeout: providers.CallTimeout,
-		Needs: auth.RecordsRead, Effect: op.Read, MCP: op.Tool,
+		Needs: auth.RecordsRead, Effect: op.Read, Traced: true, MCP: op.Tool,
 		Summary: "Find the records of a collection that best match a query, best first.",
 		Tests:   []string{"TestLexicalScoresAreBM25", "TestVectorSearchAgreesWithAndWithoutPgvector", "TestAFilterAppliesBeforeTheLimit"},
 	}, collections.On(s.Service, s.search)))

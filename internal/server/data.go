@@ -35,6 +35,9 @@ func (s *Server) assembleData(ctx context.Context, checks map[string]system.Chec
 	if err != nil {
 		return nil, err
 	}
+	if !s.settings.NoTraces {
+		models.Observe(s.traces.ProviderCalled)
+	}
 	sets := &collections.Service{DB: s.db, Providers: models, Limits: s.settings.Limits}
 	stored, finder, edges := &records.Service{Service: sets}, &search.Service{Service: sets}, &graph.Service{Service: sets}
 	files := bulk.New(s.registry, stored, s.runs, store)

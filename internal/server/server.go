@@ -25,6 +25,7 @@ import (
 	"github.com/tenure/tenure/internal/schema"
 	"github.com/tenure/tenure/internal/system"
 	"github.com/tenure/tenure/internal/telemetry"
+	"github.com/tenure/tenure/internal/traces"
 	"github.com/tenure/tenure/ledger"
 	tenure "github.com/tenure/tenure/sdk/go"
 	"github.com/tenure/tenure/worker"
@@ -46,6 +47,7 @@ type Server struct {
 	handlers  *handlers.Service
 	runs      *runs.Service
 	leasing   *leasing.Service
+	traces    *traces.Service
 	// jobs are the handlers named tenure.<job>, which the worker runs.
 	jobs   []tenure.Handler
 	chores []worker.Chore
@@ -85,6 +87,11 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 		s.db.Close()
 		return nil, err
 	}
+	s.traces = traces.New(s.db, log)
+	s.telemetry.CountLostTraces(s.traces.Dropped)
+	if !settings.NoTraces {
+		s.registry.Observe(s.traces.Observe)
+	}
 	draining := make(chan struct{})
 	s.drain = sync.OnceFunc(func() { close(draining) })
 	schemas := schema.NewChecker(settings.Limits.SchemaBytes)
@@ -114,6 +121,7 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 		ledger.New(s.db).Operations(),
 		data,
 		canonical.New(s.db, s.registry, draining).Operations(),
+		s.traces.Operations(),
 	)...)
 }
 
@@ -135,6 +143,7 @@ func (s *Server) connect(ctx context.Context) (err error) {
 func (s *Server) Close() {
 	s.leasing.Close()
 	s.runs.Close()
+	s.traces.Close()
 	s.engine.Close()
 	s.telemetry.Close()
 	if s.metrics != nil {

@@ -23,6 +23,7 @@ type Settings struct {
 	Examples                     bool
 	// ObjectsURL is the object store's. ProvidersFile is the path of the model providers' configuration.
 	ObjectsURL, ProvidersFile string
+	NoTraces                  bool
 	// DrainTimeout is how long requests and steps in flight get to finish when a role stops.
 	DrainTimeout time.Duration
 

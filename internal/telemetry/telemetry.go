@@ -85,6 +85,12 @@ func (t *Telemetry) declareMetrics(db *pgxpool.Pool) {
 		func() float64 { return db.Stat().EmptyAcquireWaitTime().Seconds() })
 }
 
+// CountLostTraces adds the metric of the records of calls that could not be stored.
+func (t *Telemetry) CountLostTraces(count func() int64) {
+	promauto.With(t.registry).NewCounterFunc(prometheus.CounterOpts{Name: "tenure_traces_lost_total", Help: "Records of calls that could not be stored."},
+		func() float64 { return float64(count()) })
+}
+
 // Metrics serves Prometheus.
 func (t *Telemetry) Metrics() http.Handler {
 	return promhttp.HandlerFor(t.registry, promhttp.HandlerOpts{})

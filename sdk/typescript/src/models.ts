@@ -825,6 +825,17 @@ export interface ObjectRef {
   key: string;
 }
 
+export interface OperationSummary {
+  operation: string;
+  count: number;
+  errors: number;
+  outcomes: { [key: string]: number };
+  p50_ms: number;
+  p95_ms: number;
+  p99_ms: number;
+  max_ms: number;
+}
+
 export interface OutboxEvent {
   payload: unknown;
   id: string;
@@ -1511,6 +1522,44 @@ export interface Submission {
 export interface SuspendLeaseRequest {
   lease_token: string;
   waits: Wait[];
+}
+
+export interface Trace {
+  id: string;
+  /** That of the call's W3C trace, or else the record's id. */
+  trace_id: string;
+  /** Null for a call on the whole tenant, or one refused before its namespace was known. */
+  namespace: string | null;
+  /** An operation's id, or call_provider. */
+  operation: string;
+  surface: "rest" | "mcp" | "worker";
+  subject: string;
+  credential_id: string;
+  /** ok, or the problem's code. */
+  outcome: string;
+  /** The HTTP status that stands for the outcome. */
+  status: number;
+  started_at: string;
+  duration_ms: number;
+  /** Null for a provider call that a job made. */
+  request_id: string | null;
+  run_id: string | null;
+  /** Set for call_provider. */
+  provider: string | null;
+}
+
+export interface TracePage {
+  items: Trace[];
+  /** Null on the last page. */
+  next_cursor: string | null;
+}
+
+export interface TraceSummary {
+  count: number;
+  /** Those whose outcome is not ok. */
+  errors: number;
+  /** By name. */
+  operations: OperationSummary[];
 }
 
 export interface TransactionReceipt {
@@ -2477,6 +2526,73 @@ export interface ExportCanonicalParams {
 
 /** What restoreCanonical takes beside its path. */
 export interface RestoreCanonicalParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What listTraces takes beside its path. */
+export interface ListTracesParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+  operation?: string | undefined;
+  surface?: "rest" | "mcp" | "worker" | undefined;
+  subject?: string | undefined;
+  /** ok, a problem's code, or error for all but ok. */
+  outcome?: string | undefined;
+  request_id?: string | undefined;
+  trace_id?: string | undefined;
+  run_id?: string | undefined;
+  /** Calls that ended at this time or later. */
+  since?: Date | string | undefined;
+  /** Calls that ended before this time. */
+  until?: Date | string | undefined;
+  min_duration_ms?: number | undefined;
+  /** The most items to return, 50 if omitted. */
+  limit?: number | undefined;
+  /** The next_cursor of the page before. */
+  cursor?: string | undefined;
+}
+
+/** What summarizeTraces takes beside its path. */
+export interface SummarizeTracesParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+  operation?: string | undefined;
+  surface?: "rest" | "mcp" | "worker" | undefined;
+  subject?: string | undefined;
+  /** ok, a problem's code, or error for all but ok. */
+  outcome?: string | undefined;
+  request_id?: string | undefined;
+  trace_id?: string | undefined;
+  run_id?: string | undefined;
+  /** Calls that ended at this time or later. */
+  since?: Date | string | undefined;
+  /** Calls that ended before this time. */
+  until?: Date | string | undefined;
+  min_duration_ms?: number | undefined;
+}
+
+/** What exportTraces takes beside its path. */
+export interface ExportTracesParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+  operation?: string | undefined;
+  surface?: "rest" | "mcp" | "worker" | undefined;
+  subject?: string | undefined;
+  /** ok, a problem's code, or error for all but ok. */
+  outcome?: string | undefined;
+  request_id?: string | undefined;
+  trace_id?: string | undefined;
+  run_id?: string | undefined;
+  /** Calls that ended at this time or later. */
+  since?: Date | string | undefined;
+  /** Calls that ended before this time. */
+  until?: Date | string | undefined;
+  min_duration_ms?: number | undefined;
+}
+
+/** What getTrace takes beside its path. */
+export interface GetTraceParams {
   /** The namespace, "default" if omitted. */
   namespace?: string | undefined;
 }

@@ -673,6 +673,34 @@ const catalog = {
     query: ["namespace"],
     upload: "application/x-ndjson",
   },
+  list_traces: {
+    method: "GET",
+    path: "/v1/traces",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace", "operation", "surface", "subject", "outcome", "request_id", "trace_id", "run_id", "since", "until", "min_duration_ms", "limit", "cursor"],
+  },
+  summarize_traces: {
+    method: "GET",
+    path: "/v1/traces/summary",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace", "operation", "surface", "subject", "outcome", "request_id", "trace_id", "run_id", "since", "until", "min_duration_ms"],
+  },
+  export_traces: {
+    method: "GET",
+    path: "/v1/traces/export",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace", "operation", "surface", "subject", "outcome", "request_id", "trace_id", "run_id", "since", "until", "min_duration_ms"],
+  },
+  get_trace: {
+    method: "GET",
+    path: "/v1/traces/{trace_id}",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+  },
 } satisfies Record<string, Operation>;
 
 /** A method for each operation of the catalog. */
@@ -1459,5 +1487,39 @@ export class Operations {
    */
   restoreCanonical(upload: Content, request?: models.RestoreCanonicalParams, options?: UploadOptions): Promise<models.RestoreReceipt> {
     return this.#transport.call(catalog.restore_canonical, { upload, request, options });
+  }
+
+  /**
+   * List the records of mutations, searches, provider calls and refusals, newest first.
+   *
+   * A caller with traces_read on namespace * also gets those that have no namespace.
+   */
+  listTraces(request?: models.ListTracesParams, options?: CallOptions): Promise<models.TracePage> {
+    return this.#transport.call(catalog.list_traces, { request, options });
+  }
+
+  /** Yield the items of listTraces, and fetch each page as it is needed. */
+  listTracesIter(request?: models.ListTracesParams, options?: PageOptions): AsyncGenerator<models.Trace, void> {
+    return this.#transport.items(catalog.list_traces, { request, options });
+  }
+
+  /** Collect the items of every page of listTraces. */
+  listTracesAll(request?: models.ListTracesParams, options?: PageOptions): Promise<models.Trace[]> {
+    return this.#transport.collect(catalog.list_traces, { request, options });
+  }
+
+  /** Count the traces of each operation by outcome, with their durations. */
+  summarizeTraces(request?: models.SummarizeTracesParams, options?: CallOptions): Promise<models.TraceSummary> {
+    return this.#transport.call(catalog.summarize_traces, { request, options });
+  }
+
+  /** Stream traces, newest first, one on each line. */
+  exportTraces(request?: models.ExportTracesParams, options?: CallOptions): Promise<Response> {
+    return this.#transport.download(catalog.export_traces, { request, options });
+  }
+
+  /** Give a trace by its id, or the first that has that trace_id. */
+  getTrace(traceId: string, request?: models.GetTraceParams, options?: CallOptions): Promise<models.Trace> {
+    return this.#transport.call(catalog.get_trace, { path: { trace_id: traceId }, request, options });
   }
 }

@@ -2905,3 +2905,220 @@ class AsyncOperations:
         }
         _answer: models.RestoreReceipt = await self._transport.call(_catalog.RESTORE_CANONICAL, _arguments, upload)
         return _answer
+
+    async def list_traces(
+        self,
+        *,
+        namespace: str | None = None,
+        operation: str | None = None,
+        surface: Literal["rest", "mcp", "worker"] | None = None,
+        subject: str | None = None,
+        outcome: str | None = None,
+        request_id: str | None = None,
+        trace_id: str | None = None,
+        run_id: str | None = None,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
+        min_duration_ms: float | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> models.TracePage:
+        """List the records of mutations, searches, provider calls and refusals, newest first.
+
+        A caller with traces_read on namespace * also gets those that have no namespace.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+            outcome: ok, a problem's code, or error for all but ok.
+            since: Calls that ended at this time or later.
+            until: Calls that ended before this time.
+            limit: The most items to return, 50 if omitted.
+            cursor: The next_cursor of the page before.
+        """
+        _arguments: dict[str, Any] = {
+            "namespace": namespace,
+            "operation": operation,
+            "surface": surface,
+            "subject": subject,
+            "outcome": outcome,
+            "request_id": request_id,
+            "trace_id": trace_id,
+            "run_id": run_id,
+            "since": since,
+            "until": until,
+            "min_duration_ms": min_duration_ms,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: models.TracePage = await self._transport.call(_catalog.LIST_TRACES, _arguments)
+        return _answer
+
+    def list_traces_iter(
+        self,
+        *,
+        namespace: str | None = None,
+        operation: str | None = None,
+        surface: Literal["rest", "mcp", "worker"] | None = None,
+        subject: str | None = None,
+        outcome: str | None = None,
+        request_id: str | None = None,
+        trace_id: str | None = None,
+        run_id: str | None = None,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
+        min_duration_ms: float | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        max_items: int | None = None,
+    ) -> AsyncIterator[models.Trace]:
+        """Yield the items of list_traces, up to max_items, and fetch each page as it is needed."""
+        _arguments: dict[str, Any] = {
+            "namespace": namespace,
+            "operation": operation,
+            "surface": surface,
+            "subject": subject,
+            "outcome": outcome,
+            "request_id": request_id,
+            "trace_id": trace_id,
+            "run_id": run_id,
+            "since": since,
+            "until": until,
+            "min_duration_ms": min_duration_ms,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: AsyncIterator[models.Trace] = self._transport.items(_catalog.LIST_TRACES, _arguments, max_items)
+        return _answer
+
+    async def list_traces_all(
+        self,
+        *,
+        namespace: str | None = None,
+        operation: str | None = None,
+        surface: Literal["rest", "mcp", "worker"] | None = None,
+        subject: str | None = None,
+        outcome: str | None = None,
+        request_id: str | None = None,
+        trace_id: str | None = None,
+        run_id: str | None = None,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
+        min_duration_ms: float | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        max_items: int | None = None,
+    ) -> list[models.Trace]:
+        """Collect the items of every page of list_traces, up to max_items."""
+        _arguments: dict[str, Any] = {
+            "namespace": namespace,
+            "operation": operation,
+            "surface": surface,
+            "subject": subject,
+            "outcome": outcome,
+            "request_id": request_id,
+            "trace_id": trace_id,
+            "run_id": run_id,
+            "since": since,
+            "until": until,
+            "min_duration_ms": min_duration_ms,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: list[models.Trace] = await self._transport.collect(_catalog.LIST_TRACES, _arguments, max_items)
+        return _answer
+
+    async def summarize_traces(
+        self,
+        *,
+        namespace: str | None = None,
+        operation: str | None = None,
+        surface: Literal["rest", "mcp", "worker"] | None = None,
+        subject: str | None = None,
+        outcome: str | None = None,
+        request_id: str | None = None,
+        trace_id: str | None = None,
+        run_id: str | None = None,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
+        min_duration_ms: float | None = None,
+    ) -> models.TraceSummary:
+        """Count the traces of each operation by outcome, with their durations.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+            outcome: ok, a problem's code, or error for all but ok.
+            since: Calls that ended at this time or later.
+            until: Calls that ended before this time.
+        """
+        _arguments: dict[str, Any] = {
+            "namespace": namespace,
+            "operation": operation,
+            "surface": surface,
+            "subject": subject,
+            "outcome": outcome,
+            "request_id": request_id,
+            "trace_id": trace_id,
+            "run_id": run_id,
+            "since": since,
+            "until": until,
+            "min_duration_ms": min_duration_ms,
+        }
+        _answer: models.TraceSummary = await self._transport.call(_catalog.SUMMARIZE_TRACES, _arguments)
+        return _answer
+
+    async def export_traces(
+        self,
+        *,
+        namespace: str | None = None,
+        operation: str | None = None,
+        surface: Literal["rest", "mcp", "worker"] | None = None,
+        subject: str | None = None,
+        outcome: str | None = None,
+        request_id: str | None = None,
+        trace_id: str | None = None,
+        run_id: str | None = None,
+        since: datetime | str | None = None,
+        until: datetime | str | None = None,
+        min_duration_ms: float | None = None,
+    ) -> AsyncDownload:
+        """Stream traces, newest first, one on each line.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+            outcome: ok, a problem's code, or error for all but ok.
+            since: Calls that ended at this time or later.
+            until: Calls that ended before this time.
+        """
+        _arguments: dict[str, Any] = {
+            "namespace": namespace,
+            "operation": operation,
+            "surface": surface,
+            "subject": subject,
+            "outcome": outcome,
+            "request_id": request_id,
+            "trace_id": trace_id,
+            "run_id": run_id,
+            "since": since,
+            "until": until,
+            "min_duration_ms": min_duration_ms,
+        }
+        _answer: AsyncDownload = await self._transport.download(_catalog.EXPORT_TRACES, _arguments)
+        return _answer
+
+    async def get_trace(
+        self,
+        trace_id: str,
+        *,
+        namespace: str | None = None,
+    ) -> models.Trace:
+        """Give a trace by its id, or the first that has that trace_id.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "trace_id": trace_id,
+            "namespace": namespace,
+        }
+        _answer: models.Trace = await self._transport.call(_catalog.GET_TRACE, _arguments)
+        return _answer

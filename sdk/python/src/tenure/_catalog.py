@@ -894,3 +894,42 @@ RESTORE_CANONICAL = Operation(
     query=["namespace"],
     upload="application/x-ndjson",
 )
+
+LIST_TRACES = Operation(
+    "list_traces",
+    "GET",
+    "/v1/traces",
+    effect="read",
+    timeout=30,
+    query=["namespace", "operation", "surface", "subject", "outcome", "request_id", "trace_id", "run_id", "since", "until", "min_duration_ms", "limit", "cursor"],
+    times=["since", "until"],
+)
+
+SUMMARIZE_TRACES = Operation(
+    "summarize_traces",
+    "GET",
+    "/v1/traces/summary",
+    effect="read",
+    timeout=30,
+    query=["namespace", "operation", "surface", "subject", "outcome", "request_id", "trace_id", "run_id", "since", "until", "min_duration_ms"],
+    times=["since", "until"],
+)
+
+EXPORT_TRACES = Operation(
+    "export_traces",
+    "GET",
+    "/v1/traces/export",
+    effect="read",
+    timeout=30,
+    query=["namespace", "operation", "surface", "subject", "outcome", "request_id", "trace_id", "run_id", "since", "until", "min_duration_ms"],
+    times=["since", "until"],
+)
+
+GET_TRACE = Operation(
+    "get_trace",
+    "GET",
+    "/v1/traces/{trace_id}",
+    effect="read",
+    timeout=30,
+    query=["namespace"],
+)

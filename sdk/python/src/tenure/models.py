@@ -914,6 +914,17 @@ class ObjectRef(TypedDict):
     key: str
 
 
+class OperationSummary(TypedDict):
+    operation: str
+    count: int
+    errors: int
+    outcomes: dict[str, int]
+    p50_ms: float
+    p95_ms: float
+    p99_ms: float
+    max_ms: float
+
+
 class OutboxEvent(TypedDict):
     payload: Any
     id: str
@@ -1673,6 +1684,44 @@ class Submission(_SubmissionRequired, total=False):
 class SuspendLeaseRequest(TypedDict):
     lease_token: str
     waits: list[Wait]
+
+
+class Trace(TypedDict):
+    id: str
+    trace_id: str
+    """That of the call's W3C trace, or else the record's id."""
+    namespace: str | None
+    """Null for a call on the whole tenant, or one refused before its namespace was known."""
+    operation: str
+    """An operation's id, or call_provider."""
+    surface: Literal["rest", "mcp", "worker"]
+    subject: str
+    credential_id: str
+    outcome: str
+    """ok, or the problem's code."""
+    status: int
+    """The HTTP status that stands for the outcome."""
+    started_at: str
+    duration_ms: float
+    request_id: str | None
+    """Null for a provider call that a job made."""
+    run_id: str | None
+    provider: str | None
+    """Set for call_provider."""
+
+
+class TracePage(TypedDict):
+    items: list[Trace]
+    next_cursor: str | None
+    """Null on the last page."""
+
+
+class TraceSummary(TypedDict):
+    count: int
+    errors: int
+    """Those whose outcome is not ok."""
+    operations: list[OperationSummary]
+    """By name."""
 
 
 class TransactionReceipt(TypedDict):
