@@ -4,18 +4,35 @@ export PATH := $(TOOLS)/bin:$(PATH)
 PYTHON_BIN := $(TOOLS)/python/bin
 NODE_BIN := sdk/typescript/node_modules/.bin
 
-.PHONY: test conformance lint generate lint-sdks format-sdks packages sdk-tools
+.PHONY: test chaos bench fuzz compat release conformance lint generate lint-sdks format-sdks packages sdk-tools
 
 test: sdk-tools ## Run every test against real Postgres and Temporal, which are installed if missing.
 	go test -race -count=1 -timeout 15m ./...
+
+chaos: ## Kill, pause and restart every process under load, and check what is stored.
+	go test -count=1 -timeout 30m -v ./internal/chaos -faults 63 -operations 2000
+
+bench: ## Run every benchmark. FLAGS=... passes the flags that docs/performance.md lists.
+	go test ./bench -run '^$$' -bench . -benchtime 1x -timeout 2h $(FLAGS)
+
+fuzz: ## Fuzz each parser for FUZZTIME.
+	@grep -rHo --include='*_test.go' --exclude-dir=node_modules '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+		go test "$$(dirname $$file)" -run '^$$' -fuzz "^$$name$$" -fuzztime $(or $(FUZZTIME),30s) || exit 1; done
+
+compat: ## Fail if the contract breaks a program that was written against commit BASE.
+	go test -count=1 -v ./internal/compat -run Contract -base $(or $(BASE),$(error name a commit: make compat BASE=COMMIT))
+
+release: $(TOOLS)/bin/syft sdk-tools ## Build a release into dist/ and run the gates against it. Nothing is published.
+	scripts/release
 
 conformance: ## Send the official MCP runner and clients through a proxy to two servers.
 	node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' || test -x $(TOOLS)/nodejs/bin/node || scripts/install-tool nodejs=22
 	export PATH="$(TOOLS)/nodejs/bin:$$PATH" && cd internal/conformance && npm ci --no-audit --no-fund --silent && go test -tags conformance -count=1 -v .
 
-lint: $(TOOLS)/bin/golangci-lint $(TOOLS)/bin/workflowcheck lint-sdks ## Run the linters.
+lint: $(TOOLS)/bin/golangci-lint $(TOOLS)/bin/workflowcheck $(TOOLS)/bin/actionlint lint-sdks ## Run the linters.
 	golangci-lint run ./...
 	workflowcheck ./workflows
+	actionlint .github/workflows/*.yml
 
 generate: ## Rewrite everything that derives from the operations' declarations.
 	go run ./internal/contract/generate
@@ -44,3 +61,12 @@ $(TOOLS)/bin/golangci-lint:
 
 $(TOOLS)/bin/workflowcheck:
 	GOBIN=$(TOOLS)/bin go install go.temporal.io/sdk/contrib/tools/workflowcheck@v0.6.0
+
+$(TOOLS)/bin/oasdiff:
+	GOBIN=$(TOOLS)/bin go install github.com/oasdiff/oasdiff@v1.39.0
+
+$(TOOLS)/bin/actionlint:
+	scripts/install-tool actionlint=1.7.12 github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+
+$(TOOLS)/bin/syft:
+	scripts/install-tool syft=1.44.0 github.com/anchore/syft/cmd/syft@v1.44.0

@@ -36,6 +36,7 @@ func (a *Activities) Register(w worker.ActivityRegistry) {
 // work holds one lease. Postgres alone says when it is lost, so the handler's
 // context does not end with the activity's: Temporal being down stops no step.
 func (a *Activities) work(ctx context.Context, work workflows.Work) (workflows.Next, error) {
+	asked := time.Now()
 	grant, err := a.Runs.Grant(ctx, work, a.Worker, nil)
 	if err != nil || grant.Lease == nil {
 		return grant.Next, err
@@ -44,7 +45,7 @@ func (a *Activities) work(ctx context.Context, work workflows.Work) (workflows.N
 	h, ok := a.Handlers[grant.Lease.Handler]
 	if ok {
 		runner := execution.Runner{Service: service, Log: a.Runs.Log, Draining: a.Runs.Draining}
-		runner.Run(runs.WithOrigin(a.Abandon, grant.Origin), h, *grant.Lease)
+		runner.Run(runs.WithOrigin(a.Abandon, grant.Origin), h, *grant.Lease, asked)
 	} else if _, err := service.Fail(ctx, lease.Fail{Ref: lease.Ref{Token: grant.Lease.Token}, Error: lease.RunError{
 		Code:    "unknown_handler",
 		Message: fmt.Sprintf("worker %s has no handler %q: give every \"tenure worker\" the frontend's version and --examples", a.Worker, grant.Lease.Handler),

@@ -9,11 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"go.temporal.io/sdk/activity"
-	"go.temporal.io/sdk/client"
-	"go.temporal.io/sdk/worker"
-	"go.temporal.io/sdk/workflow"
-
 	. "github.com/tenure/tenure/internal/testkit"
 	tenure "github.com/tenure/tenure/sdk/go"
 )
@@ -43,41 +38,17 @@ func BenchmarkWorkersPythonOneStep(b *testing.B) {
 	Spawn(b, Python(b, s.Env(), Root("bench/testdata/countdown.py"))).Await("serving")
 	python := toSuccess(s.Client, "counter", Object{"steps": 1})
 	for _, builtIn := range []string{"countdown", "echo"} {
-		b.Run(builtIn, func(b *testing.B) { compare(b, workerClients, python, toSuccess(s.Client, builtIn, Object{"steps": 1})) })
+		b.Run(builtIn, func(b *testing.B) {
+			compare(b, workerClients, python, toSuccess(s.Client, builtIn, Object{"steps": 1}))
+		})
 	}
 }
 
 // The baseline is a workflow with an activity for each step, on the same Temporal.
 func BenchmarkWorkersGoTenSteps(b *testing.B) {
-	const steps = 10
 	s := NewWorking(b)
-	s.ServeWith(tenure.Worker{Concurrency: workerClients}, tenure.NewHandler("ten", tenure.Options{}, func(ctx *tenure.Context, n int) (_ int, err error) {
-		for i := 0; i < steps && err == nil; i++ {
-			n, err = tenure.Step(ctx, fmt.Sprint("step-", i), func(context.Context) (int, error) { return n + 1, nil })
-		}
-		return n, err
-	}))
-
-	temporal, queue := s.Temporal(), s.Settings.Temporal.TaskQueue+"-bare"
-	bare := worker.New(temporal, queue, worker.Options{MaxConcurrentActivityTaskPollers: 4, MaxConcurrentWorkflowTaskPollers: 4})
-	bare.RegisterActivityWithOptions(func(n int) (int, error) { return n + 1, nil }, activity.RegisterOptions{Name: "add"})
-	bare.RegisterWorkflowWithOptions(func(ctx workflow.Context, n int) (_ int, err error) {
-		ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{StartToCloseTimeout: time.Minute})
-		for i := 0; i < steps && err == nil; i++ {
-			err = workflow.ExecuteActivity(ctx, "add", n).Get(ctx, &n)
-		}
-		return n, err
-	}, workflow.RegisterOptions{Name: "ten"})
-	Check(b, bare.Start())
-	defer bare.Stop()
-
-	compare(b, workerClients, toSuccess(s.Client, "ten", 0), func(ctx context.Context, _ int) error {
-		run, err := temporal.ExecuteWorkflow(ctx, client.StartWorkflowOptions{TaskQueue: queue}, "ten", 0)
-		if err != nil {
-			return err
-		}
-		return run.Get(ctx, nil)
-	})
+	s.ServeWith(tenure.Worker{Concurrency: workerClients}, counter)
+	compare(b, workerClients, toSuccess(s.Client, "count", 10), bareTemporal(b, s)(10))
 }
 
 // The baseline is the latency of a run of the same handler before any waited.

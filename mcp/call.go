@@ -14,6 +14,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/tenure/tenure/internal/contract"
 	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/problem"
 	"github.com/tenure/tenure/internal/runs"
@@ -109,15 +110,15 @@ func requestKey(r *sdk.CallToolRequest) (*string, error) {
 // takeKey removes the idempotency key from the arguments.
 func takeKey(arguments []byte, other *string) ([]byte, *string, error) {
 	var members map[string]jsontext.Value
-	if json.Unmarshal(arguments, &members) != nil || members[keyArgument] == nil {
+	if json.Unmarshal(arguments, &members) != nil || members[contract.KeyArgument] == nil {
 		return arguments, other, nil
 	}
 	var given any
-	if err := json.Unmarshal(members[keyArgument], &given); err != nil {
-		return nil, nil, problem.Invalid(keyArgument, "must be a string")
+	if err := json.Unmarshal(members[contract.KeyArgument], &given); err != nil {
+		return nil, nil, problem.Invalid(contract.KeyArgument, "must be a string")
 	}
-	delete(members, keyArgument)
-	key, err := oneKey(keyArgument, given, other)
+	delete(members, contract.KeyArgument)
+	key, err := oneKey(contract.KeyArgument, given, other)
 	return encode(members), key, err
 }
 

@@ -10,10 +10,9 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
-)
 
-// namespaceHeader is the suffix of the one Mcp-Param header that a gateway may route by.
-const namespaceHeader = "Namespace"
+	"github.com/tenure/tenure/internal/contract"
+)
 
 // checkHeaders compares with the body the headers that the SDK does not. A gateway
 // may have routed by them, though Tenure itself authorizes by the body alone.
@@ -43,7 +42,7 @@ func (e *endpoint) checkHeaders(h http.Header, m *message) *jsonrpc.Error {
 	if t, ok := e.byName[m.Params.Name]; ok && len(t.HeaderSafe()) > 0 && json.Unmarshal(m.Params.Arguments, &arguments) != nil {
 		arguments.Namespace = nil // The operation refuses it, by name.
 	}
-	return mirrors(h, "Mcp-Param-"+namespaceHeader, arguments.Namespace)
+	return mirrors(h, "Mcp-Param-"+contract.NamespaceHeader, arguments.Namespace)
 }
 
 // mirrors requires a header to be there once with the body's value, or not at all if the body has none.
@@ -71,11 +70,14 @@ func mirrors(h http.Header, name string, inBody *string) *jsonrpc.Error {
 }
 
 func decodeHeader(value string) (string, bool) {
+	if strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return "", false
+	}
 	if rest, ok := strings.CutPrefix(value, "=?base64?"); ok {
 		if encoded, ok := strings.CutSuffix(rest, "?="); ok {
 			decoded, err := base64.StdEncoding.Strict().DecodeString(encoded)
 			return string(decoded), err == nil
 		}
 	}
-	return value, !strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' })
+	return value, true
 }

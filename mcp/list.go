@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -23,8 +22,6 @@ type tool struct {
 	*op.Operation
 	listing *sdk.Tool
 }
-
-const keyArgument = "idempotency_key"
 
 func (e *endpoint) declareTools() error {
 	e.byName = map[string]tool{}
@@ -53,20 +50,6 @@ func (e *endpoint) declareTools() error {
 }
 
 func (e *endpoint) describe(o *op.Operation, models map[string]*huma.Schema) (t *sdk.Tool, err error) {
-	arguments := *o.Arguments
-	arguments.Properties = map[string]*huma.Schema{}
-	maps.Copy(arguments.Properties, o.Arguments.Properties)
-	if o.Effect == op.Keyed {
-		arguments.Properties[keyArgument] = &huma.Schema{
-			Type: huma.TypeString, MinLength: new(1), MaxLength: new(256),
-			Description: "Any text that is new for this request. A retry with the same one does the work only once.",
-		}
-	}
-	for _, name := range o.HeaderSafe() {
-		mirrored := *arguments.Properties[name]
-		mirrored.Extensions = map[string]any{"x-mcp-header": namespaceHeader}
-		arguments.Properties[name] = &mirrored
-	}
 	t = &sdk.Tool{
 		Name: o.ToolName(), Title: strings.ToUpper(o.ID[:1]) + strings.ReplaceAll(o.ID[1:], "_", " "), Description: contract.Describe(o),
 		Annotations: &sdk.ToolAnnotations{
@@ -76,7 +59,7 @@ func (e *endpoint) describe(o *op.Operation, models map[string]*huma.Schema) (t 
 			OpenWorldHint:   new(o.Status == http.StatusAccepted || o.Needs == auth.ProviderRun),
 		},
 	}
-	if t.InputSchema, err = contract.SelfContained(e.Registry, &arguments, models); err != nil {
+	if t.InputSchema, err = contract.SelfContained(e.Registry, contract.ToolArguments(o), models); err != nil {
 		return nil, err
 	}
 	// Older hosts check even a problem against the output schema, and a task's output is its job's.

@@ -15,7 +15,7 @@ func TestMain(m *testing.M) { Main(m) }
 
 // newStack is the server of an SDK's suite. A group of operations that needs a setting gets it here.
 func newStack(t *testing.T) *Stack {
-	return NewWorking(t, NewProvider(t).AsLocal(t))
+	return NewShipped(t, NewProvider(t).AsLocal(t))
 }
 
 func TestPython(t *testing.T) {

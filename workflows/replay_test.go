@@ -2,51 +2,30 @@ package workflows_test
 
 import (
 	"flag"
-	"log/slog"
 	"os"
 	"path/filepath"
-	"regexp"
 	"testing"
 	"time"
 
-	"go.temporal.io/api/enums/v1"
-	"go.temporal.io/api/history/v1"
-	"go.temporal.io/api/temporalproto"
-	"go.temporal.io/sdk/log"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/tenure/tenure/internal/server"
 	. "github.com/tenure/tenure/internal/testkit"
-	"github.com/tenure/tenure/workflows"
 )
 
 var save = flag.String("save", "", "also keep the fresh histories in testdata, under this `version`")
 
 func TestMain(m *testing.M) { Main(m) }
 
-func replay(t *testing.T, path string) {
-	t.Helper()
-	replayer := worker.NewWorkflowReplayer()
-	replayer.RegisterWorkflowWithOptions(workflows.Run, workflow.RegisterOptions{Name: workflows.RunWorkflow})
-	text, err := os.ReadFile(path)
-	Check(t, err)
-	var events history.History
-	Check(t, temporalproto.CustomJSONUnmarshalOptions{}.Unmarshal(text, &events))
-	id := events.Events[0].GetWorkflowExecutionStartedEventAttributes().WorkflowId
-	err = replayer.ReplayWorkflowHistoryWithOptions(log.NewStructuredLogger(slog.New(slog.DiscardHandler)), &events,
-		worker.ReplayWorkflowHistoryOptions{OriginalExecution: workflow.Execution{ID: id}})
-	if err != nil {
-		t.Errorf("%s: %v", path, err)
-	}
-}
-
 func TestSavedHistoriesReplay(t *testing.T) {
 	paths, err := filepath.Glob("testdata/*/*.json")
 	Check(t, err)
 	Equal(t, len(paths) >= 6, true)
 	for _, path := range paths {
-		replay(t, path)
+		text, err := os.ReadFile(path)
+		Check(t, err)
+		t.Run(path, func(t *testing.T) { Replay(t, text) })
 	}
 }
 
@@ -85,23 +64,13 @@ func TestFreshHistoriesReplay(t *testing.T) {
 		dir = filepath.Join("testdata", *save)
 		Check(t, os.Mkdir(dir, 0o755))
 	}
-	identities := regexp.MustCompile(`"(identity|name)":\s*"[^"]*(@|:)[^"]*"`)
 	for name, id := range runs {
 		_ = temporal.GetWorkflow(t.Context(), id, "").Get(t.Context(), nil) // It returns once the workflow has closed.
-		described, err := temporal.DescribeWorkflowExecution(t.Context(), id, "")
-		Check(t, err)
-		var events history.History
-		for first := temporal.GetWorkflowHistory(t.Context(), id, described.WorkflowExecutionInfo.FirstRunId, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); first.HasNext(); {
-			event, err := first.Next()
-			Check(t, err)
-			events.Events = append(events.Events, event)
+		text := s.WorkflowHistory(id)
+		if name == "retried" {
+			Contains(t, string(text), "CONTINUED_AS_NEW")
 		}
-		rolledOver := events.Events[len(events.Events)-1].EventType == enums.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW
-		Equal(t, rolledOver || name != "retried", true)
-		text, err := temporalproto.CustomJSONMarshalOptions{}.Marshal(&events)
-		Check(t, err)
-		path := filepath.Join(dir, name+".json")
-		Check(t, os.WriteFile(path, identities.ReplaceAll(text, []byte(`"$1":"worker"`)), 0o644))
-		replay(t, path)
+		Replay(t, text)
+		Check(t, os.WriteFile(filepath.Join(dir, name+".json"), text, 0o644))
 	}
 }

@@ -16,9 +16,9 @@ import (
 
 type object = map[string]any
 
-// Documents are the files of contracts/, which the server also serves.
+// Documents are the files of contracts/. The server also serves all but Tools.
 type Documents struct {
-	OpenAPI, Schemas, Catalog []byte
+	OpenAPI, Schemas, Catalog, Tools []byte
 }
 
 // Build derives the documents from the registry.
@@ -35,6 +35,10 @@ func Build(r *op.Registry) (d Documents, err error) {
 	if d.Catalog, err = render(catalog(r.Operations())); err != nil {
 		return d, err
 	}
+	if d.Tools, err = render(tools(r.Operations())); err != nil {
+		return d, err
+	}
+	d.Tools = bytes.ReplaceAll(d.Tools, []byte(`"`+op.RefPrefix), []byte(`"schemas.json#/$defs/`))
 	d.Schemas, err = render(object{
 		"$schema": "https://json-schema.org/draft/2020-12/schema",
 		"title":   "Tenure models " + version.Number,

@@ -127,6 +127,9 @@ func (p *Process) await(ctx context.Context) error {
 	}
 }
 
+// PID is the id of the running server.
+func (p *Process) PID() int { return p.running.Pid }
+
 // Stop asks the server to stop, and kills it if it takes long.
 func (p *Process) Stop() {
 	if p.running == nil {

@@ -58,9 +58,10 @@ type Runner struct {
 }
 
 // Run calls the handler and ends the lease. When ctx is done it gives the run
-// back at once, whether or not the handler has returned.
-func (r Runner) Run(ctx context.Context, h Handler, l lease.Lease) {
+// back at once, whether or not the handler has returned. The lease was granted no earlier than asked.
+func (r Runner) Run(ctx context.Context, h Handler, l lease.Lease, asked time.Time) {
 	p := newPass(ctx, r, l)
+	p.renewed.Store(&asked)
 	defer p.cancel(nil)
 	stopHeartbeats := p.heartbeats()
 

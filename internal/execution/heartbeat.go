@@ -70,12 +70,24 @@ func (p *Pass) heartbeats() (stop func()) {
 	}
 }
 
+// confirm renews a lease that may have run out. A worker that was paused would
+// otherwise begin a step that another has finished meanwhile.
+func (p *Pass) confirm() {
+	for p.ctx.Err() == nil && time.Since(*p.renewed.Load()) >= lease.Seconds(p.Lease.LeaseSeconds) {
+		p.beat(nil)
+	}
+}
+
 // beat reports whether the lease still holds.
 func (p *Pass) beat(progress *lease.Progress) bool {
+	p.beating.Lock()
+	defer p.beating.Unlock()
+	var sent time.Time
 	state, err := ask(p, func(ctx context.Context, h lease.Heartbeat) (lease.LeaseState, error) {
 		// One frontend that hangs must not use up the lease.
 		ctx, cancel := context.WithTimeout(ctx, max(lease.Seconds(p.Lease.LeaseSeconds)/3, time.Second))
 		defer cancel()
+		sent = time.Now()
 		return p.Service.Heartbeat(ctx, h)
 	}, lease.Heartbeat{Ref: p.ref, Progress: progress})
 	if err != nil {
@@ -83,6 +95,7 @@ func (p *Pass) beat(progress *lease.Progress) bool {
 		p.cancel(err)
 		return false
 	}
+	p.renewed.Store(&sent)
 	p.hear(state)
 	return true
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tenure/tenure/internal/lease"
@@ -22,6 +23,10 @@ type Pass struct {
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	calls  context.Context
+
+	// renewed is when the call was sent that last renewed the lease.
+	renewed atomic.Pointer[time.Time]
+	beating sync.Mutex
 
 	mu       sync.Mutex
 	used     map[string]bool
@@ -140,6 +145,7 @@ func (p *Pass) Step(key string, fn func() (json.RawMessage, error)) (json.RawMes
 	if value != nil || err != nil {
 		return value, err
 	}
+	p.confirm()
 	select {
 	case <-p.Draining:
 		return nil, p.halt(halt{})

@@ -45,11 +45,14 @@ func TestServedContractIsTheCommittedOne(t *testing.T) {
 	anyone := New(t).With("")
 	files, err := server.ContractFiles()
 	Check(t, err)
-	for name, route := range map[string]string{"openapi.json": "/openapi.json", "schemas.json": "/v1/contract/schemas", "public-sdk-surface.json": "/v1/contract/catalog"} {
-		var want, served any
-		if string(committed(t, name, &want)) != string(files[name]) {
+	for name, fresh := range files {
+		if string(committed(t, name, new(any))) != string(fresh) {
 			t.Errorf(`contracts/%s is stale: run "make generate"`, name)
 		}
+	}
+	for name, route := range map[string]string{"openapi.json": "/openapi.json", "schemas.json": "/v1/contract/schemas", "public-sdk-surface.json": "/v1/contract/catalog"} {
+		var want, served any
+		committed(t, name, &want)
 		anyone.Do("GET "+route, nil).Want(200).Decode("", &served)
 		if !reflect.DeepEqual(served, want) {
 			t.Errorf("%s differs from contracts/%s", route, name)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/tenure/tenure/internal/testkit"
 )
@@ -95,7 +96,7 @@ func decision(r Response, at string) string {
 
 func TestRESTAndMCPDecideAlikeForEveryTool(t *testing.T) {
 	t.Parallel()
-	s := New(t)
+	s := NewShipped(t)
 	var openAPI struct {
 		Paths map[string]map[string]struct{ Parameters []struct{ Name, In string } }
 	}
@@ -131,7 +132,7 @@ func TestRESTAndMCPDecideAlikeForEveryTool(t *testing.T) {
 			arguments := func() Object {
 				made := input.sample(input.Defs).(Object)
 				if made["run_id"] != nil {
-					made["run_id"] = s.Start("echo", nil)
+					made["run_id"] = s.Do("POST /v1/runs", Object{"handler": "echo", "start_at": time.Now().Add(time.Hour)}).Text("id")
 				}
 				if made["handler"] != nil {
 					made["handler"] = "echo"

@@ -160,5 +160,5 @@ func ContractFiles() (map[string][]byte, error) {
 	}
 	defer s.Close()
 	d, err := contract.Build(s.registry)
-	return map[string][]byte{"openapi.json": d.OpenAPI, "schemas.json": d.Schemas, "public-sdk-surface.json": d.Catalog}, err
+	return map[string][]byte{"openapi.json": d.OpenAPI, "schemas.json": d.Schemas, "public-sdk-surface.json": d.Catalog, "mcp-tools.json": d.Tools}, err
 }

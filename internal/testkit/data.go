@@ -29,7 +29,7 @@ func WithPgvector(t testing.TB, on bool) func(*server.Settings) {
 	t.Helper()
 	var url string
 	if on {
-		url = databaseOn(t, sharedPgvector)
+		url = databaseOn(t, sharedPgvector, "template1")
 	} else {
 		url = Database(t)
 		conn, err := pgx.Connect(t.Context(), url)

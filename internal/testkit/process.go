@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -15,6 +16,8 @@ import (
 	"testing"
 
 	"github.com/tenure/tenure/internal/devstack"
+	"github.com/tenure/tenure/internal/server"
+	"github.com/tenure/tenure/internal/version"
 )
 
 // Build compiles a main package, given from the repository's root, as the tests were compiled.
@@ -32,7 +35,15 @@ func Build(pkg string, flags ...string) (string, error) {
 	return binary, nil
 }
 
-var tenureBinary = sync.OnceValues(func() (string, error) { return Build("cmd/tenure") })
+// dist is the folder of a release's artifacts, if those are to be tested instead of fresh builds.
+func dist() string { return os.Getenv("TENURE_TEST_DIST") }
+
+var tenureBinary = sync.OnceValues(func() (string, error) {
+	if dist() != "" {
+		return filepath.Join(dist(), fmt.Sprintf("tenure-%s-%s-%s", version.Number, runtime.GOOS, runtime.GOARCH)), nil
+	}
+	return Build("cmd/tenure")
+})
 
 // Binary returns the path of the tenure program.
 func Binary(t testing.TB) string {
@@ -182,6 +193,18 @@ func (s *Stack) ServeProcess(address string, flags ...string) (*Process, Client)
 	return p, s.At("http://" + address)
 }
 
+// NewShipped is NewWorking, except that a release's gates get both roles from its binary. Only the settings in Env reach that.
+func NewShipped(t testing.TB, configure ...func(*server.Settings)) *Stack {
+	t.Helper()
+	if dist() == "" {
+		return NewWorking(t, configure...)
+	}
+	s := New(t, append(configure, WithTemporal(t))...)
+	s.WorkerProcess()
+	_, s.Client = s.ServeProcess(FreeAddress(t), "--mcp-legacy", "--mcp-allow", "*")
+	return s
+}
+
 // WorkerProcess starts "tenure worker" and returns once it is polling.
 func (s *Stack) WorkerProcess(flags ...string) *Process {
 	s.T.Helper()
@@ -189,3 +212,6 @@ func (s *Stack) WorkerProcess(flags ...string) *Process {
 	p.Await("working")
 	return p
 }
+
+// PID is the process's id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }

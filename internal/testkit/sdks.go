@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -64,10 +65,12 @@ var pythonProject = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	// The wheel is built from the source archive, which proves that one too.
-	if err := runIn(dir, python(), "-m", "build", "--no-isolation", "--outdir", ".", Root("sdk", "python")); err != nil {
-		return "", err
+	if dist() == "" {
+		if err := runIn(dir, python(), "-m", "build", "--no-isolation", "--outdir", ".", Root("sdk", "python")); err != nil {
+			return "", err
+		}
 	}
-	return dir, runIn(dir, python(), "-m", "pip", "install", "--no-index", "--find-links", ".", "--target", "site-packages", "tenure=="+version.Number)
+	return dir, runIn(dir, python(), "-m", "pip", "install", "--no-index", "--find-links", cmp.Or(dist(), "."), "--target", "site-packages", "tenure=="+version.Number)
 })
 
 var nodeProject = sync.OnceValues(func() (string, error) {
@@ -76,10 +79,12 @@ var nodeProject = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := runIn(Root("sdk", "typescript"), "npm", "pack", "--pack-destination", dir); err != nil {
-		return "", err
+	if dist() == "" {
+		if err := runIn(Root("sdk", "typescript"), "npm", "pack", "--pack-destination", dir); err != nil {
+			return "", err
+		}
 	}
-	return dir, runIn(dir, "npm", "install", "--offline", "--no-audit", "--no-fund", "./tenure-"+version.Number+".tgz")
+	return dir, runIn(dir, "npm", "install", "--offline", "--no-audit", "--no-fund", cmp.Or(dist(), ".")+"/tenure-"+version.Number+".tgz")
 })
 
 func runIn(dir string, args ...string) error {

@@ -78,10 +78,22 @@ func startShared(o devstack.Options) (*devstack.Postgres, error) {
 // Database returns the URL of a fresh, migrated database.
 func Database(t testing.TB) string {
 	t.Helper()
-	return databaseOn(t, sharedPostgres)
+	return databaseOn(t, sharedPostgres, "template1")
 }
 
-func databaseOn(t testing.TB, server func() (*devstack.Postgres, error)) string {
+// DatabaseFrom returns the URL of a database that holds only what the SQL makes.
+func DatabaseFrom(t testing.TB, sql string) string {
+	t.Helper()
+	url := databaseOn(t, sharedPostgres, "template0")
+	conn, err := pgx.Connect(t.Context(), url)
+	Check(t, err)
+	defer conn.Close(t.Context())
+	_, err = conn.Exec(t.Context(), sql)
+	Check(t, err)
+	return url
+}
+
+func databaseOn(t testing.TB, server func() (*devstack.Postgres, error), template string) string {
 	t.Helper()
 	p, err := server()
 	Check(t, err)
@@ -89,7 +101,7 @@ func databaseOn(t testing.TB, server func() (*devstack.Postgres, error)) string 
 	Check(t, err)
 	defer conn.Close(t.Context())
 	name := token.New("test")
-	_, err = conn.Exec(t.Context(), fmt.Sprintf("CREATE DATABASE %s STRATEGY file_copy", name))
+	_, err = conn.Exec(t.Context(), fmt.Sprintf("CREATE DATABASE %s TEMPLATE %s STRATEGY file_copy", name, template))
 	Check(t, err)
 	return p.URL(name)
 }

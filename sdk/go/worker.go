@@ -130,11 +130,12 @@ func (s *serving) poll(h execution.Handler, slots chan struct{}) {
 			return
 		}
 		var l lease.Lease
+		asked := time.Now()
 		err := s.persist(http.MethodPost, "/v1/leases", request, &l)
 		if err == nil && l.Token != "" {
 			s.busy.Go(func() {
 				defer func() { <-slots }()
-				runner.Run(s.working, h, l)
+				runner.Run(s.working, h, l, asked)
 			})
 			continue
 		}

@@ -51,8 +51,11 @@ export class Pass {
   #progress: Progress | undefined;
   #ended = false;
   #wake = () => {};
+  /** When the call was sent that granted or last renewed the lease. */
+  #renewed: number;
 
-  constructor(host: Host, lease: Lease) {
+  constructor(host: Host, lease: Lease, asked: number) {
+    this.#renewed = asked;
     this.#host = host;
     this.#lease = lease;
   }
@@ -87,7 +90,9 @@ export class Pass {
   async step(key: string, work: () => unknown): Promise<unknown> {
     if (!this.#claim(key)) return this.#interrupt();
     if (this.#has(key)) return this.#checkpoint(key);
-    if (this.#host.draining.aborted || this.signal.aborted) return this.#interrupt();
+    // A worker that was paused past its lease must not begin a step that another has finished meanwhile.
+    while (!this.signal.aborted && performance.now() - this.#renewed >= this.#lease.lease_seconds * 1000) await this.#beat();
+    if (this.#halted || this.#host.draining.aborted || this.signal.aborted) return this.#interrupt();
     this.#stepsInFlight++;
     try {
       const what = `the result of step "${key}"`;
@@ -227,7 +232,9 @@ export class Pass {
     // One frontend that hangs must not use up the lease.
     const timeoutMs = Math.max(this.#lease.lease_seconds / 3, 1) * 1000;
     try {
+      const sent = performance.now();
       this.#hear(await this.#ask((ref, o) => this.#host.client.heartbeatLease({ ...ref, progress }, { ...o, timeoutMs })));
+      this.#renewed = sent;
     } catch (error) {
       this.#lose(error);
     }

@@ -99,10 +99,11 @@ export class Serving {
     const slot = async () => {
       while (!this.#draining.signal.aborted) {
         await pollers.acquire();
+        const asked = performance.now();
         const lease = await this.#poll(handler);
         pollers.release();
         if (!lease) continue;
-        const pass = new Pass(this.#host, lease);
+        const pass = new Pass(this.#host, lease, asked);
         await pass.run(() => handler.call(new Context(pass, lease), lease.input));
       }
     };

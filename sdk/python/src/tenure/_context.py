@@ -92,6 +92,7 @@ class Context(_Run):
         """
         value: T = self._pass.checkpoint(key)
         if value is MISSING:
+            self._pass.confirm()
             with self._pass.step():
                 value = self._pass.save(key, function(*args, **kwargs))
         return value
@@ -154,6 +155,8 @@ class AsyncContext(_Run):
         value = await self._in_thread(self._pass.checkpoint, key) if self._pass.is_large(key) else self._pass.checkpoint(key)
         if value is not MISSING:
             return value
+        if self._pass.in_doubt():
+            await self._in_thread(self._pass.confirm)
         with self._pass.step():
             result = function(*args, **kwargs)
             return await self._in_thread(self._pass.save, key, await result if inspect.isawaitable(result) else result)

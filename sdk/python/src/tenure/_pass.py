@@ -48,13 +48,15 @@ class _Halt:
 
 
 class Pass:
-    def __init__(self, client: Client, lease: models.Lease, draining: Cancellation) -> None:
+    def __init__(self, client: Client, lease: models.Lease, draining: Cancellation, asked: float) -> None:
         self.lease = lease
         self.cancellation = Cancellation()
         self._token = lease["lease_token"]
         self._patience = max(lease["lease_seconds"], 10)
         self._client = client.with_options(timeout=self._patience)
         self._draining = draining
+        # When the call was sent that granted or last renewed the lease.
+        self._renewed = asked
 
         self._changed = threading.Condition()
         self._used: set[str] = set()
@@ -81,6 +83,14 @@ class Pass:
 
     def is_large(self, key: str) -> bool:
         return key in self.lease["large_checkpoints"]
+
+    def in_doubt(self) -> bool:
+        return not self.cancellation.cancelled and time.monotonic() - self._renewed >= self.lease["lease_seconds"]
+
+    def confirm(self) -> None:
+        """Renews a lease that may have run out, so that a worker that was paused begins no step that another has finished."""
+        while self.in_doubt():
+            self._beat(None)
 
     @contextmanager
     def step(self) -> Iterator[None]:
@@ -194,7 +204,9 @@ class Pass:
         # One frontend that hangs must not use up the lease.
         hasty = self._client.with_options(timeout=max(self.lease["lease_seconds"] / 3, 1))
         try:
+            sent = time.monotonic()
             self._hear(self._ask(hasty.heartbeat_lease, progress=progress))
+            self._renewed = sent
         except TenureError as error:
             self._lose(error)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -104,7 +105,7 @@ class Serving:
     def _poll(self, handler: Handler, slots: threading.Semaphore) -> None:
         """Takes a slot before it asks for work, so that no lease waits for one."""
         while slots.acquire():
-            lease = None
+            lease, asked = None, time.monotonic()
             try:
                 lease = self._persist(
                     self._polling_client.acquire_lease,
@@ -120,12 +121,12 @@ class Serving:
                 self._draining.wait(5)
             finally:
                 if lease:
-                    self._go(self._work, handler, lease, slots)
+                    self._go(self._work, handler, lease, asked, slots)
                 else:
                     slots.release()
 
-    def _work(self, handler: Handler, lease: models.Lease, slots: threading.Semaphore) -> None:
-        current = Pass(self._lease_client, lease, self._draining)
+    def _work(self, handler: Handler, lease: models.Lease, asked: float, slots: threading.Semaphore) -> None:
+        current = Pass(self._lease_client, lease, self._draining, asked)
         forget = self._abandoning.on_cancel(current.abandon)
         try:
             if handler.is_async:

@@ -1,0 +1,68 @@
+package chaos
+
+import (
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tenure/tenure/internal/devstack"
+	. "github.com/tenure/tenure/internal/testkit"
+)
+
+// victim is a process that the test started and can start again.
+type victim struct {
+	name              string
+	pid               func() int
+	kill, stop, start func()
+}
+
+func program(name string, start func() *Process) victim {
+	p := start()
+	return victim{
+		name: name, pid: func() int { return p.PID() }, kill: func() { p.Kill() }, start: func() { p = start() },
+		stop: func() {
+			p.Signal(syscall.SIGTERM)
+			p.Wait()
+		},
+	}
+}
+
+func store(t *testing.T, name string, p *devstack.Process) victim {
+	return victim{name: name, pid: p.PID, kill: p.Kill, stop: p.Stop, start: func() { Check(t, p.Start(t.Context())) }}
+}
+
+var faults = []struct {
+	name    string
+	inflict func(victim)
+}{
+	{"kill", func(v victim) {
+		v.kill()
+		time.Sleep(500 * time.Millisecond)
+		v.start()
+	}},
+	{"pause", pause},
+	{"restart", func(v victim) {
+		v.stop()
+		v.start()
+	}},
+}
+
+// pause outlasts a lease, and takes in the children, which do all of Postgres's work.
+func pause(v victim) {
+	pids := []int{v.pid()}
+	_ = syscall.Kill(pids[0], syscall.SIGSTOP)
+	children, _ := exec.Command("pgrep", "-P", strconv.Itoa(pids[0])).Output()
+	for child := range strings.FieldsSeq(string(children)) {
+		if pid, err := strconv.Atoi(child); err == nil {
+			pids = append(pids, pid)
+			_ = syscall.Kill(pid, syscall.SIGSTOP)
+		}
+	}
+	time.Sleep(4 * time.Second)
+	for _, pid := range pids {
+		_ = syscall.Kill(pid, syscall.SIGCONT)
+	}
+}
