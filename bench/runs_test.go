@@ -140,7 +140,11 @@ func BenchmarkRunsAmongAHundredThousand(b *testing.B) {
 func residentMB(b *testing.B, p *Process, field string) float64 {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
 	Check(b, err)
-	kB, err := strconv.ParseFloat(string(regexp.MustCompile(field + `:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+	return statusMB(b, string(status), field)
+}
+
+func statusMB(b *testing.B, status, field string) float64 {
+	kB, err := strconv.ParseFloat(regexp.MustCompile(field + `:\s*(\d+)`).FindStringSubmatch(status)[1], 64)
 	Check(b, err)
 	return kB / 1000
 }

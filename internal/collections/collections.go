@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -27,6 +28,8 @@ type Service struct {
 	DB        *pgxpool.Pool
 	Providers *providers.Service
 	Limits    limits.Limits
+
+	remembered sync.Map
 }
 
 // Ref is an input that names a collection.

@@ -1,6 +1,7 @@
 package collections_test
 
 import (
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -43,6 +44,20 @@ func TestCollectionsAreMadeOnceAndDeletedWhole(t *testing.T) {
 	Equal(t, s.Do("DELETE "+c.Path, nil).Want(200).Raw("deleted"), "0")
 	c.Post("search", Object{"query": "pear"}).Refused(404, "not_found", "notes")
 	Equal(t, s.Collection("notes", nil).Export(), "")
+}
+
+func TestEveryInstanceSearchesTheCollectionThatHasTheNameNow(t *testing.T) {
+	t.Parallel()
+	s := New(t, WithPgvector(t, true))
+	other := Collection{Client: s.Frontend(), Path: "/v1/collections/notes"}
+	for _, vector := range [][]int{{1, 2}, {3, 4}, {1, 2, 3}} {
+		id := fmt.Sprint(vector)
+		s.Collection("notes", Object{"dimensions": len(vector)}).Write(Object{"id": id, "text": "", "vector": vector})
+		Equal(t, other.IDs("search", Object{"vector": vector}), []string{id})
+		other.Post("search", Object{"vector": []int{1}}).Refused(400, "invalid_request", "has 1 dimensions")
+		s.Do("DELETE "+other.Path, nil).Want(200)
+	}
+	other.Post("search", Object{"query": "the"}).Refused(404, "not_found")
 }
 
 func TestAWriteThatLosesToTheDeletionIsA404(t *testing.T) {

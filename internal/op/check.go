@@ -2,6 +2,7 @@ package op
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -199,6 +200,10 @@ func (c *checker) text(s *huma.Schema, text string) error {
 }
 
 func (c *checker) number(s *huma.Schema, spelling string) error {
+	// A vector is hundreds of these, and a short number without an exponent is finite.
+	if s.Type == huma.TypeNumber && unbounded(s) && len(spelling) < 300 && !strings.ContainsAny(spelling, "eE") {
+		return nil
+	}
 	if s.Type == huma.TypeInteger {
 		if _, err := strconv.ParseInt(spelling, 10, 64); err != nil {
 			return c.fault("expected an integer of at most 64 bits")
@@ -209,6 +214,10 @@ func (c *checker) number(s *huma.Schema, spelling string) error {
 		return c.fault("expected a finite number")
 	}
 	return c.constraints(s, n)
+}
+
+func unbounded(s *huma.Schema) bool {
+	return cmp.Or(s.Minimum, s.ExclusiveMinimum, s.Maximum, s.ExclusiveMaximum, s.MultipleOf) == nil && s.Enum == nil
 }
 
 func (c *checker) constraints(s *huma.Schema, scalar any) error {

@@ -111,7 +111,8 @@ func Select(ctx context.Context, db postgres.Querier, c collections.Collection, 
 		return nil, false, err
 	}
 	if s.IDs != nil {
-		where += " AND id = ANY (" + args.Add(s.IDs) + ")"
+		// Behind a subquery the ids cannot sway the plan, so Postgres makes it once and not for each call.
+		where += " AND id = ANY ((SELECT " + args.Add(s.IDs) + "::text[])::text[])"
 	} else {
 		where += " AND id > " + args.Add(s.After) + " ORDER BY id LIMIT " + args.Add(s.Count)
 	}

@@ -17,9 +17,10 @@ func (s *Service) byWords(ctx context.Context, c collections.Collection, query s
 	if err != nil {
 		return nil, err
 	}
-	settings, early := []string{"work_mem", "32MB"}, ""
+	settings, early := []string{"work_mem", "32MB", "enable_seqscan", "off"}, ""
 	if f == nil {
-		settings, early = append(settings, "enable_seqscan", "off", "enable_bitmapscan", "off"), `ORDER BY score DESC, record LIMIT $4`
+		settings = append(settings, "enable_bitmapscan", "off", "enable_hashjoin", "off", "enable_mergejoin", "off")
+		early = `ORDER BY score DESC, record LIMIT $4`
 	}
 	// OFFSET 0 makes each term one scan of the index, whatever the statistics say.
 	return s.ranking(ctx, f, settings, `

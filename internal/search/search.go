@@ -32,7 +32,7 @@ func (s *Service) Operations() []*op.Operation {
 		Needs: auth.RecordsRead, Effect: op.Read, Traced: true, MCP: op.Tool,
 		Summary: "Find the records of a collection that best match a query, best first.",
 		Tests:   []string{"TestLexicalScoresAreBM25", "TestVectorSearchAgreesWithAndWithoutPgvector", "TestAFilterAppliesBeforeTheLimit"},
-	}, collections.On(s.Service, s.search)))
+	}, collections.OnRemembered(s.Service, s.search)))
 }
 
 // The modes.
@@ -138,14 +138,20 @@ func fuse(rankings ...[]Ranked) (fused []Ranked) {
 	return fused
 }
 
-// ranking runs a query under settings of its own, in one round trip. A filtered one is
-// planned for its values, since they decide which index is of use.
+// ranking runs a query in one round trip, after the settings that are given as names and values in turn.
+// A filtered one is planned for its values, since they decide which index is of use. Any other is planned once.
 func (s *Service) ranking(ctx context.Context, f *filter.RecordFilter, settings []string, sql string, args postgres.Args) (ranked []Ranked, err error) {
-	if settings = append(settings, "jit", "off"); f != nil {
-		settings = append(settings, "plan_cache_mode", "force_custom_plan")
+	plans := "force_generic_plan"
+	if f != nil {
+		plans = "force_custom_plan"
+	}
+	var calls []string
+	var values postgres.Args
+	for pair := range slices.Chunk(append(settings, "jit", "off", "plan_cache_mode", plans), 2) {
+		calls = append(calls, "set_config('"+pair[0]+"', "+values.Add(pair[1])+", true)")
 	}
 	var batch pgx.Batch
-	batch.Queue(`SELECT count(set_config(($1::text[])[i], ($1::text[])[i + 1], true)) FROM generate_series(1, cardinality($1::text[]), 2) i`, settings)
+	batch.Queue("SELECT "+strings.Join(calls, ", "), values...)
 	batch.Queue(sql, args...).Query(func(rows pgx.Rows) (err error) {
 		ranked, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Ranked])
 		return err

@@ -33,7 +33,7 @@ func (s *Service) byVector(ctx context.Context, c collections.Collection, vector
 	if !m.Exact {
 		settings := []string{"hnsw.ef_search", strconv.Itoa(min(max(2*limit, 100), 1000)), "hnsw.iterative_scan", "relaxed_order"}
 		if m.Filter == nil {
-			settings = append(settings, "enable_seqscan", "off")
+			settings = append(settings, "enable_sort", "off")
 		}
 		ranked, err := s.ranking(ctx, m.Filter, settings, `SELECT id, document, `+score+` FROM (`+distances+` ORDER BY distance LIMIT $2) d`, args)
 		// The index gives up after a bounded walk, perhaps before it reaches the records that match.
