@@ -111,7 +111,10 @@ func TestFilesAsPeopleSaveThemGiveTheSameRecords(t *testing.T) {
 		c.Finish("import"+file[0], file[1])
 		Equal(t, c.Export(), clean)
 	}
-	Contains(t, failure(s.Collection("notes", nil), "import?text_field=body", clean), `line 1: "body": is missing`)
+	c := s.Collection("notes", Object{"dimensions": 1})
+	c.Finish("import?id_field=key", `{"key": "a", "text": "x", "vector": [2], "year": 1, "metadata": {"by": "me"}}`)
+	Equal(t, c.Export(), `{"id":"a","text":"x","metadata":{"by":"me","year":1},"vector":[2]}`+"\n")
+	Contains(t, failure(c, "import?text_field=body", clean), `line 1: "body": is missing`)
 }
 
 func TestAnImportResumesAfterItsWorkerStops(t *testing.T) {

@@ -100,8 +100,8 @@ func (f file) parse(text []byte) (l line, err error) {
 	return l, err
 }
 
-// reshape rewrites any object as a record.
-func (s Shape) reshape(text []byte) ([]byte, error) {
+// reshape rewrites any object as a record. A vector and metadata that it has stay what they are.
+func (f file) reshape(text []byte) ([]byte, error) {
 	var fields map[string]jsontext.Value
 	if err := json.Unmarshal(text, &fields); err != nil {
 		if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
@@ -109,8 +109,8 @@ func (s Shape) reshape(text []byte) ([]byte, error) {
 		}
 		return nil, err
 	}
-	names := append([]string{cmp.Or(s.IDField, "id")}, s.TextFields...)
-	if s.TextFields == nil {
+	names := append([]string{cmp.Or(f.IDField, "id")}, f.TextFields...)
+	if f.TextFields == nil {
 		names = append(names, "text")
 	}
 	values := make([]string, len(names))
@@ -128,5 +128,19 @@ func (s Shape) reshape(text []byte) ([]byte, error) {
 		delete(fields, name)
 	}
 	texts := slices.DeleteFunc(values[1:], func(text string) bool { return text == "" })
-	return json.Marshal(map[string]any{"id": values[0], "text": strings.Join(texts, "\n\n"), "metadata": fields}, json.Deterministic(true))
+	record := map[string]any{"id": values[0], "text": strings.Join(texts, "\n\n"), "metadata": fields}
+	if vector := fields["vector"]; vector != nil && f.collection.Dimensions > 0 {
+		record["vector"] = vector
+		delete(fields, "vector")
+	}
+	if own := map[string]jsontext.Value(nil); json.Unmarshal(fields["metadata"], &own) == nil {
+		delete(fields, "metadata")
+		for name, value := range own {
+			if fields[name] != nil {
+				return nil, problem.Invalid(strconv.Quote(name), "is both a field and a key of the metadata")
+			}
+			fields[name] = value
+		}
+	}
+	return json.Marshal(record, json.Deterministic(true))
 }

@@ -61,7 +61,8 @@ func window(text string, at seam, size int) (seams []seam) {
 	var before string
 	for state := -1; len(seams) == 0 || at.runes-seams[0].runes <= size; {
 		var character string
-		character, _, _, state = uniseg.FirstGraphemeClusterInString(text[at.bytes:], state)
+		// No further than a chunk can reach, or each chunk of an endless character would read all the rest.
+		character, _, _, state = uniseg.FirstGraphemeClusterInString(text[at.bytes:min(len(text), at.bytes+utf8.UTFMax*(size+2))], state)
 		length := utf8.RuneCountInString(character)
 		at.blank = strings.TrimSpace(character) == ""
 		if len(seams) > 0 || !at.blank {

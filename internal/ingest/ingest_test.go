@@ -60,6 +60,7 @@ func TestADocumentThatCannotBeChunkedIsRefusedAtOnce(t *testing.T) {
 		"text: must not be blank": {"text": " \n"},
 		"chunk_overlap":           {"text": "a", "chunk_size": 100, "chunk_overlap": 51},
 		"more than 10000 chunks":  {"text": strings.Repeat("x", 170_000), "chunk_size": 16},
+		"raise chunk_size":        {"text": "a" + strings.Repeat("\u0301", 1<<20), "chunk_size": 16},
 		"metadata.k":              {"text": "a", "metadata": Object{"k": "\x00"}},
 	} {
 		doc["document_id"] = "d"

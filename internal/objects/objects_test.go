@@ -5,15 +5,20 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log"
 	"log/slog"
 	"math/rand/v2"
 	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
 	"net/url"
 	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/iotest"
 
 	"gocloud.dev/blob"
 
@@ -77,8 +82,27 @@ func TestObjectsComeBackAsTheyWent(t *testing.T) {
 
 func TestObjectsLiveInS3AndItsOutageIsA503(t *testing.T) {
 	store := OwnS3(t)
-	s := New(t, func(s *server.Settings) { s.ObjectsURL = store.URL() })
+	address, endpoint, _ := strings.Cut(store.URL(), "endpoint=")
+	target, err := url.Parse(endpoint)
+	Check(t, err)
+	// The first download of the largest object breaks off in the middle.
+	var cut atomic.Bool
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.ErrorLog = log.New(io.Discard, "", 0)
+	proxy.ModifyResponse = func(r *http.Response) error {
+		if r.ContentLength > 17<<20 && !cut.Swap(true) {
+			r.Body = struct {
+				io.Reader
+				io.Closer
+			}{io.MultiReader(io.LimitReader(r.Body, 5<<20), iotest.ErrReader(io.ErrUnexpectedEOF)), r.Body}
+		}
+		return nil
+	}
+	front := httptest.NewServer(proxy)
+	defer front.Close()
+	s := New(t, func(s *server.Settings) { s.ObjectsURL = address + "endpoint=" + front.URL })
 	roundTrip(t, s)
+	Equal(t, cut.Load(), true)
 	bucket, err := blob.OpenBucket(t.Context(), store.URL())
 	Check(t, err)
 	defer bucket.Close()
