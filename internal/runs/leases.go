@@ -94,6 +94,10 @@ func parse(ref lease.Ref) held {
 	return held{runID, token.Hash(ref.Token)}
 }
 
+func (r *state) heldBy(l held) bool {
+	return bytes.Equal(r.leaseHash, l.hash) && r.now.Before(*r.leaseExpiry)
+}
+
 func leaseLost() error {
 	return problem.Conflict(lease.Lost, "the lease has ended, run out or been replaced: stop working on the run")
 }
@@ -130,7 +134,7 @@ func (s *Service) endLease(ctx context.Context, ref lease.Ref, call any, change 
 			return err
 		}
 		e.RunID = r.id
-		if !bytes.Equal(r.leaseHash, l.hash) || !r.now.Before(*r.leaseExpiry) {
+		if !r.heldBy(l) {
 			err := t.tx.QueryRow(ctx, `SELECT ended_as FROM run_leases WHERE token_hash = $1 AND ended_by = $2`, l.hash, callHash).Scan(&e.Status)
 			if errors.Is(err, pgx.ErrNoRows) {
 				return leaseLost()

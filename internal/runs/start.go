@@ -62,11 +62,12 @@ func (s *Service) start(ctx context.Context, c *op.Call, in startInput) (Run, er
 		if c.Surface == op.MCP && !d.handler.MCP {
 			return d, problem.NotFound("handler %q is not offered over MCP: it is registered without mcp: true", in.Handler)
 		}
-		return d, s.acceptInput("input", c.Tenant, d.handler, d.input)
+		return d, s.AcceptInput("input", c.Tenant, d.handler, d.input)
 	})
 }
 
-func (s *Service) acceptInput(location, tenant string, h handlers.Handler, input json.RawMessage) error {
+// AcceptInput refuses an input with which a run of h could not start.
+func (s *Service) AcceptInput(location, tenant string, h handlers.Handler, input json.RawMessage) error {
 	limit := s.Limits.InputBytes
 	if h.Workflow != nil {
 		limit = min(limit, delegatedInputBytes)
@@ -170,6 +171,8 @@ type Job struct {
 	// Needs is the capability that starts the job, and so reads and cancels its run.
 	Needs auth.Capability
 	Retry lease.RetryPolicy
+	// LeaseSeconds is how long a worker that dies holds the job up, 30 if zero.
+	LeaseSeconds float64
 	// Input is stored as JSON and shown to whoever reads the run.
 	Input any
 	Tags  []string
@@ -188,7 +191,7 @@ func (s *Service) StartJob(ctx context.Context, c *op.Call, plan func(tx pgx.Tx)
 		if !slices.Contains(auth.JobCapabilities(), job.Needs) {
 			return draft{}, fmt.Errorf("job %s: %q is not among auth.JobCapabilities", job.Handler, job.Needs)
 		}
-		h := handlers.Complete(c.Namespace, job.Handler, lease.Registration{Retry: job.Retry})
+		h := handlers.Complete(c.Namespace, job.Handler, lease.Registration{Retry: job.Retry, LeaseSeconds: job.LeaseSeconds})
 		h.BuiltIn = true
 		input, err := jsonv2.Marshal(job.Input)
 		return draft{handler: h, job: job.Needs, input: input, tags: job.Tags, started: job.Started}, err

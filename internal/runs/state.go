@@ -139,8 +139,10 @@ func (r *state) suspend(waits []lease.Wait) {
 func (r *state) endWait(i int, value any) {
 	w := r.waits[i]
 	r.waits = append(r.waits[:i:i], r.waits[i+1:]...)
-	r.checkpoints++
-	r.outcomes = append(r.outcomes, outcome{w.Key, r.record(HistoryEntry{Type: "wait_ended", Key: w.Key}), value})
+	if seq := r.record(HistoryEntry{Type: "wait_ended", Key: w.Key}); !watches(w) {
+		r.checkpoints++
+		r.outcomes = append(r.outcomes, outcome{w.Key, seq, value})
+	}
 	if len(r.waits) == 0 {
 		r.failures = 0
 		r.become(Queued, HistoryEntry{Type: "resumed"})
@@ -153,6 +155,8 @@ func (r *state) requestCancel(actor *auth.Actor) {
 		r.record(HistoryEntry{Type: "cancel_requested", Actor: actor})
 	}
 }
+
+const leaseExpired = "lease_expired"
 
 // catchUp applies what the clock and a cancel request have made due.
 func (r *state) catchUp() {
@@ -168,7 +172,7 @@ func (r *state) catchUp() {
 		return
 	}
 	if r.leaseExpiry != nil && !r.now.Before(*r.leaseExpiry) {
-		r.failAttempt("lease_expired", fmt.Sprintf("the worker sent no heartbeat for %v s", r.leaseSeconds), true)
+		r.failAttempt(leaseExpired, fmt.Sprintf("the worker sent no heartbeat for %v s", r.leaseSeconds), true)
 	}
 	if r.cancelRequested && !r.busy() && !r.ended() {
 		r.end(Cancelled, nil)

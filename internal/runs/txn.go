@@ -117,7 +117,7 @@ func (t *txn) store(ctx context.Context) (toSend, toAnnounce []string, err error
 		}
 		toAnnounce = append(toAnnounce, r.id)
 		if r.ended() && r.parentID != nil {
-			t.writes.Queue(`INSERT INTO run_commands (run_id, kind) SELECT id, 'wake' FROM runs WHERE id = $1 AND ended_at IS NULL`, *r.parentID)
+			t.writes.Queue(wakeParentSQL, *r.parentID, r.id)
 			toSend = append(toSend, *r.parentID)
 		}
 	}

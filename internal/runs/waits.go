@@ -113,6 +113,8 @@ func (t *txn) openWait(ctx context.Context, r *state, location string, w *lease.
 		return problem.Invalid(location, "needs one of until, event, question and child")
 	case w.Question != nil:
 		return t.Schemas.AcceptQuestion(location+".question.schema", w.Question.Schema)
+	case r.job != "" && watches(*w):
+		_, err = t.lock(ctx, w.Child.RunID)
 	case w.Child != nil && w.Until != nil && !w.Until.After(r.now):
 		w.Child = nil // Its time is up before it could start.
 	case w.Child != nil:
