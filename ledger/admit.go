@@ -70,8 +70,8 @@ func (s *Service) Admit(ctx context.Context, ref ProcedureRef, actor auth.Actor,
 	if err := a.begin(ctx); err != nil {
 		return nil, ref.explain(err)
 	}
-	if actor.SubjectID != a.policy.EvaluatorID {
-		return nil, problem.Forbidden("subject %q is not the evaluator of procedure %q", actor.SubjectID, ref.ID)
+	if err := a.policy.RequireEvaluator(actor, ref); err != nil {
+		return nil, err
 	}
 	receipts := make([]AdmissionReceipt, 0, len(submissions))
 	for i := range submissions {

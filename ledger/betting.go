@@ -32,6 +32,13 @@ func (w wealth) mix() float64 {
 	return largest + math.Log(sum/float64(len(w)))
 }
 
+func (w wealth) mean() (mean float64) {
+	for _, v := range w {
+		mean += v / float64(len(w))
+	}
+	return mean
+}
+
 // gainOver is the payoff of a bet that the improvement d exceeds m.
 func gainOver(m, d float64) float64 { return (d - m) / (1 + m) }
 
@@ -69,17 +76,15 @@ func (s *standing) qualifyBetting(p *PolicyTerms, t *Trial) (State, string) {
 // monitorBetting is a CUSUM of bets against the procedure: wealth below 1 starts afresh,
 // so that a long good record cannot hide a decline.
 func (s *standing) monitorBetting(p *PolicyTerms, t *Trial) (State, string) {
-	mean := 0.0
 	for k, c := range stakes {
 		// The cap only keeps the number finite under the very largest thresholds.
 		s.drift[k] = min(max(s.drift[k], 1)*(1-c*t.Improvement), math.MaxFloat64)
-		mean += s.drift[k] / float64(len(stakes))
 	}
-	t.Drift = &mean
+	t.Drift = new(s.drift.mean())
 	switch {
 	case s.streakEnds(p, t.OverBudget):
 		return Suspended, "over_budget"
-	case mean >= p.DriftThreshold:
+	case *t.Drift >= p.DriftThreshold:
 		return Suspended, "drift"
 	}
 	return Active, ""

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 
+	"github.com/tenure/tenure/internal/auth"
 	"github.com/tenure/tenure/internal/problem"
 )
 
@@ -78,6 +79,14 @@ func (p *PolicyTerms) refuseBettingFields() error {
 		return nil
 	}
 	return problem.Invalid(field, "belongs to %s, and the algorithm is %s", AnytimeBetting, p.Algorithm)
+}
+
+// RequireEvaluator refuses anyone else's evidence on a procedure under this policy.
+func (p *PolicyTerms) RequireEvaluator(actor auth.Actor, ref ProcedureRef) error {
+	if actor.SubjectID != p.EvaluatorID {
+		return problem.Forbidden("subject %q is not the evaluator of procedure %q", actor.SubjectID, ref.ID)
+	}
+	return nil
 }
 
 // FutilityThreshold is ln(1/δ), the log_futility at which the betting rule gives up.

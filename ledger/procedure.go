@@ -34,6 +34,7 @@ type Procedure struct {
 	FailureStreak         int                 `json:"failure_streak"`
 	LowerImprovementBound *float64            `json:"lower_improvement_bound" doc:"Null until it leaves Candidate."`
 	LogEvidence           *float64            `json:"log_evidence,omitzero" doc:"Betting rule only."`
+	Drift                 *float64            `json:"drift,omitzero" doc:"Betting rule, once monitored: the evidence of decline. At drift_threshold it is suspended."`
 	HeldAtTrial           *int                `json:"held_at_trial,omitzero" doc:"Betting rule: the first trial at which only unmeasured cases kept it from promotion."`
 	Outcomes              OutcomeCounts       `json:"outcomes"`
 	Decisions             []ProcedureDecision `json:"decisions"`
@@ -96,7 +97,9 @@ func scanProcedure(row pgx.Row) (p Procedure, err error) {
 	p.BudgetViolations, p.FailureStreak = a.budgetViolations, a.failureStreak
 	p.LowerImprovementBound, p.HeldAtTrial = a.lowerBound, a.heldAtTrial
 	if a.policy.Algorithm == AnytimeBetting {
-		p.LogEvidence = new(a.gain.mix())
+		if p.LogEvidence = new(a.gain.mix()); a.monitoringCount > 0 {
+			p.Drift = new(a.drift.mean())
+		}
 	}
 	return p, nil
 }
@@ -104,6 +107,14 @@ func scanProcedure(row pgx.Row) (p Procedure, err error) {
 func readProcedure(ctx context.Context, db postgres.Querier, ref ProcedureRef) (Procedure, error) {
 	p, err := scanProcedure(db.QueryRow(ctx, `SELECT `+procedureColumns+fromProcedure, ref.Tenant, ref.Namespace, ref.ID))
 	return p, ref.explain(err)
+}
+
+// Read returns a procedure and its policy, to a caller that has been authorized.
+func (r ProcedureRef) Read(ctx context.Context, db postgres.Querier) (p Procedure, policy PolicyTerms, err error) {
+	if p, err = readProcedure(ctx, db, r); err == nil {
+		policy, _, err = policies.read(ctx, db, r.Tenant, p.PolicyID)
+	}
+	return p, policy, err
 }
 
 func (s *Service) getProcedure(ctx context.Context, c *op.Call, in entryRequest) (Procedure, error) {

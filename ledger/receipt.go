@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/postgres"
 	"github.com/tenure/tenure/internal/problem"
 )
 
@@ -88,6 +89,18 @@ func (r ProcedureRef) scanReceipt(row pgx.CollectableRow) (AdmissionReceipt, err
 		return AdmissionReceipt{}, err
 	}
 	return stored.open(r)
+}
+
+// Recorded reports which of the cases have receipts, by their index.
+func (r ProcedureRef) Recorded(ctx context.Context, db postgres.Querier, caseIDs []string) ([]bool, error) {
+	keys := make([][]byte, len(caseIDs))
+	for i, id := range caseIDs {
+		keys[i] = r.key(id)
+	}
+	rows, _ := db.Query(ctx, `
+		SELECT (SELECT true FROM ledger_receipts WHERE case_key = key) IS NOT NULL
+		FROM unnest($1::bytea[]) WITH ORDINALITY given (key, place) ORDER BY place`, keys)
+	return pgx.CollectRows(rows, pgx.RowTo[bool])
 }
 
 func (s *Service) procedureNumber(ctx context.Context, ref ProcedureRef) (number int64, err error) {

@@ -21,7 +21,7 @@ type ledgerClient struct{ client }
 func ledgerCommand() *cobra.Command {
 	c := &ledgerClient{}
 	return clientGroup(&c.client, "ledger", "Find out whether a prompt or skill beats its baseline",
-		c.applyCommand(), c.importCommand(), c.showCommand(), c.reportCommand(), c.verifyCommand())
+		c.applyCommand(), c.importCommand(), c.experimentCommand(), c.showCommand(), c.reportCommand(), c.verifyCommand())
 }
 
 func (c *ledgerClient) post(ctx context.Context, route string, body map[string]any, out any) error {
@@ -76,9 +76,16 @@ func (c *ledgerClient) note(format string, args ...any) {
 
 const exitCodes = "It exits 0 if the procedure is Active, 3 if Rejected or Suspended, 4 if still a Candidate, and 1 on an error."
 
-// gate ends a command with the code that stands for the state.
-func gate(state ledger.State) error {
-	switch state {
+// conclude prints the verdict and what became of the cases, and ends with the code that stands for the state.
+func (c *ledgerClient) conclude(s *verdict.Subject, submitted string, recorded, left int) error {
+	why := "not needed"
+	if left > 0 && s.State == ledger.Candidate {
+		why = "not sent, because monitoring needs an Active procedure"
+	}
+	if err := c.print(s, []string{"Cases", fmt.Sprintf("%s, %d already recorded, %d %s", submitted, recorded, left, why)}); err != nil {
+		return err
+	}
+	switch s.State {
 	case ledger.Active:
 		return nil
 	case ledger.Candidate:

@@ -125,14 +125,7 @@ func (c *ledgerClient) runImport(ctx context.Context, o importOptions) error {
 	if s, err = c.subject(ctx, s.ID); err != nil {
 		return err
 	}
-	unsent := "not needed"
-	if sent+plan.Recorded < plan.Cases && s.State == ledger.Candidate {
-		unsent = "not sent, because monitoring needs an Active procedure"
-	}
-	if err := c.print(s, []string{"Cases", fmt.Sprintf("%d sent, %d already recorded, %d %s", sent, plan.Recorded, plan.Cases-sent-plan.Recorded, unsent)}); err != nil {
-		return err
-	}
-	return gate(s.State)
+	return c.conclude(s, fmt.Sprint(sent, " sent"), plan.Recorded, plan.Cases-sent-plan.Recorded)
 }
 
 // fitBatch returns as many of the submissions as the server takes at once, and at least one.

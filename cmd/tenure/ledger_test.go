@@ -11,6 +11,7 @@ import (
 
 	"github.com/tenure/tenure/internal/server"
 	. "github.com/tenure/tenure/internal/testkit"
+	tenure "github.com/tenure/tenure/sdk/go"
 )
 
 // ledgerUser runs "tenure ledger" with the example's policy and context registered. Seven wins promote under them.
@@ -152,4 +153,24 @@ func TestUsersTextStaysTextInTheReportAndTheTerminal(t *testing.T) {
 	page := u.ledger(0, "report", hostile)
 	Contains(t, html.UnescapeString(page), hostile+"lost0", "<td><code>"+u.Do("POST /v1/ledger/procedures/read", Object{"id": hostile}).Text("decisions.0.case_id"))
 	Equal(t, regexp.MustCompile(`<script|<img|<link|href=|url\(|https?:|ZgotmplZ`).FindString(page), "")
+}
+
+func TestExperimentCommandExitsWithTheState(t *testing.T) {
+	u := newLedgerUser(t, WithTemporal(t))
+	u.Worker()
+	u.Serve(tenure.NewHandler("agent", tenure.Options{}, func(_ *tenure.Context, in Object) (Object, error) {
+		return Object{"utility": in["arm"] == in["input"], "cost_units": 0, "latency_ms": 1}, nil
+	}))
+	experiment := func(code int, winner string, cases int, flags ...string) string {
+		t.Helper()
+		var lines string
+		for i := range cases {
+			lines += fmt.Sprintf(`{"id":"%s%d","input":"%[1]s"}`+"\n", winner, i)
+		}
+		return u.ledger(code, append([]string{"experiment", "--procedure", "triage-v2", "--handler", "agent", "--concurrency", "2", u.file(lines)}, flags...)...)
+	}
+	Contains(t, experiment(1, "candidate", 1, "--handler", "absent"), `"absent"`)
+	Contains(t, experiment(4, "candidate", 2), "0% 0 trials: evidence 0.00, and 3.00 promotes", "Candidate: ")
+	Contains(t, experiment(0, "candidate", 20), "shown in 7 trials", "5 used, 2 already recorded, 13 not needed")
+	Contains(t, experiment(3, "baseline", 20, "--phase", "Monitoring"), "Suspended: ", "7 monitoring trials", "and 20 suspends")
 }

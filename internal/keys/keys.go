@@ -114,3 +114,20 @@ func (s *Service) Authenticate(ctx context.Context, secret string) (*auth.Caller
 	}
 	return &c, err
 }
+
+// RequireStanding refuses an actor whose key has been revoked or has expired, for work that
+// outlasts its request. Rotation is not revocation: the key that replaced it then answers.
+// Other kinds of credential cannot be asked after, and stand.
+func (s *Service) RequireStanding(ctx context.Context, actor auth.Actor) error {
+	var ended bool
+	err := s.db.QueryRow(ctx, `
+		WITH RECURSIVE line AS (
+			SELECT replaced_by, revoked_at, expires_at FROM api_keys WHERE id = $1 AND subject = $2
+			UNION ALL SELECT k.replaced_by, k.revoked_at, k.expires_at FROM api_keys k JOIN line ON k.id = line.replaced_by)
+		SELECT EXISTS (SELECT FROM line WHERE replaced_by IS NULL AND (revoked_at IS NOT NULL OR expires_at <= now()))`,
+		actor.CredentialID, actor.SubjectID).Scan(&ended)
+	if ended {
+		return problem.Unauthenticated("key %s of subject %q has been revoked or has expired", actor.CredentialID, actor.SubjectID)
+	}
+	return err
+}

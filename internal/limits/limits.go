@@ -17,6 +17,7 @@ type Limits struct {
 	DocumentBytes   int `json:"document_bytes" doc:"Size of a canonical document's data."`
 	EventBytes      int `json:"event_bytes" doc:"Size of the payload of an event or an answer."`
 	PendingEvents   int `json:"pending_events" doc:"Undelivered events of one run."`
+	ExperimentCases int `json:"experiment_cases" doc:"Cases of one experiment."`
 	SchemaBytes     int `json:"schema_bytes" doc:"Size of a handler's or a question's schema."`
 	Artifacts       int `json:"artifacts" doc:"Artifacts of one run."`
 	Collections     int `json:"collections" doc:"Collections of one tenant."`
@@ -40,6 +41,7 @@ func Default() Limits {
 		DocumentBytes:   4 << 20,
 		EventBytes:      256 << 10,
 		PendingEvents:   1000,
+		ExperimentCases: 100_000,
 		SchemaBytes:     64 << 10,
 		Artifacts:       1000,
 		Collections:     1000,

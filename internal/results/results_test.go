@@ -182,3 +182,18 @@ func TestEntriesReadAlikeFromYAMLAndJSON(t *testing.T) {
 		Contains(t, fmt.Sprint(err), want)
 	}
 }
+
+func TestCasesOfAnExperimentKeepTheirSpelling(t *testing.T) {
+	inputs, err := results.ReadInputs(file(t, "a.jsonl", "\ufeff"+`{"id":"a","input":{"n":9007199254740993.0}}`+"\r\n\r\n"+`{"Case ID":7}`))
+	Check(t, err)
+	Equal(t, inputs, []results.Input{{ID: "a", Input: []byte(`{"n":9007199254740993.0}`)}, {ID: "7"}})
+	for text, want := range map[string]string{
+		"": "has no cases", `{"input":1}`: `line 1 needs an "id"`, `{"id":" "}`: `needs an "id"`, `{"id":null}`: `needs an "id"`,
+		`{"id":7}` + "\n" + `{"id":"7"}`:      `line 2 repeats case "7" of line 1`,
+		`{"id":"a","input":1,"expected":"x"}`: `has a field "expected"`,
+		"id,input\na,1":                       "line 1 is not valid JSON",
+	} {
+		_, err := results.ReadInputs(file(t, "a.jsonl", text))
+		Contains(t, fmt.Sprint(err), want)
+	}
+}

@@ -16,6 +16,7 @@ import (
 	"github.com/tenure/tenure/internal/canonical"
 	"github.com/tenure/tenure/internal/contract"
 	"github.com/tenure/tenure/internal/engine"
+	"github.com/tenure/tenure/internal/experiments"
 	"github.com/tenure/tenure/internal/handlers"
 	"github.com/tenure/tenure/internal/keys"
 	"github.com/tenure/tenure/internal/leasing"
@@ -111,6 +112,9 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 		s.Close()
 		return nil, err
 	}
+	admissions := ledger.New(s.db)
+	experimenter := &experiments.Service{Runs: s.runs, Ledger: admissions, Keys: s.Keys}
+	s.jobs = append(s.jobs, experimenter.Job())
 
 	return s, s.registry.Add(slices.Concat(
 		about.Operations(),
@@ -118,7 +122,8 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 		s.handlers.Operations(),
 		s.runs.Operations(),
 		s.leasing.Operations(),
-		ledger.New(s.db).Operations(),
+		admissions.Operations(),
+		experimenter.Operations(),
 		data,
 		canonical.New(s.db, s.registry, draining).Operations(),
 		s.traces.Operations(),

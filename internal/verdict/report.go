@@ -37,11 +37,11 @@ type report struct {
 	// Stated counts the trials by the values that an import stated for them.
 	Stated map[string]int
 
-	costs, latencies               []float64
-	evidence, held, futility, mean []float64
-	drift, streak                  []float64
-	gainSum                        float64
-	anyHeld                        bool
+	costs, latencies           []float64
+	gain, held, futility, mean []float64
+	drift, streak              []float64
+	gainSum                    float64
+	anyHeld                    bool
 }
 
 // uncounted is the receipts that did not count for one reason.
@@ -108,7 +108,7 @@ func (r *report) addTrial(receipt ledger.AdmissionReceipt) {
 	r.gainSum += t.Improvement
 	r.mean = append(r.mean, r.gainSum/float64(t.Number))
 	if r.betting() {
-		r.evidence, r.futility = append(r.evidence, *t.LogEvidence), append(r.futility, *t.LogFutility)
+		r.gain, r.futility = append(r.gain, *t.LogEvidence), append(r.futility, *t.LogFutility)
 		r.held, r.anyHeld = append(r.held, *cmp.Or(t.HeldLogEvidence, t.LogEvidence)), r.anyHeld || t.HeldLogEvidence != nil
 	}
 }
@@ -142,7 +142,7 @@ func (r *report) Charts() (charts []chart) {
 			"suspends", float64(p.MaxFailureStreak), line{Name: "failure streak", Class: "loss", values: r.streak})
 		return charts
 	}
-	lines := []line{{Name: "evidence of a gain", Class: "gain", values: r.evidence}}
+	lines := []line{{Name: "evidence of a gain", Class: "gain", values: r.gain}}
 	if r.anyHeld {
 		lines = append(lines, line{Name: "with each unmeasured case as a total loss, which is what decides", Class: "held", values: r.held})
 	}

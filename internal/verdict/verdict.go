@@ -65,12 +65,40 @@ func (s *Subject) Held() string {
 		"The policy counts each as a total loss, so retry a flaky case before submitting it.", *s.HeldAtTrial)
 }
 
-// Evidence is the rule's measure against the level at which it promotes.
-func (s *Subject) Evidence() string {
+// evidence is the rule's measure against the level at which it promotes.
+func (s *Subject) evidence() string {
 	if s.betting() {
 		return fmt.Sprintf("%.2f, and %.2f promotes", *s.LogEvidence, s.Policy.EvidenceThreshold())
 	}
 	return fmt.Sprintf("mean gain %+.3f, and %+.3f at trial %d promotes", s.MeanImprovement, s.neededGain(), s.Policy.QualificationTrials)
+}
+
+// decline is the rule's measure against the level at which it suspends.
+func (s *Subject) decline() string {
+	if s.Drift != nil {
+		return fmt.Sprintf("drift %.2f, and %s suspends", *s.Drift, number(s.Policy.DriftThreshold))
+	}
+	return fmt.Sprintf("%d bad in a row, and %d suspends", s.FailureStreak, s.Policy.MaxFailureStreak)
+}
+
+// Progress is one line on a phase: the trials so far, and the evidence against its threshold.
+func (s *Subject) Progress(phase ledger.Phase) string {
+	var text string
+	switch {
+	case phase == ledger.Monitoring:
+		text = count(s.MonitoringCount, "monitoring trial") + ": " + s.decline()
+	case s.betting():
+		text = count(s.QualificationCount, "trial") + ": evidence " + s.evidence()
+	default:
+		text = count(s.QualificationCount, "trial") + ": " + s.evidence()
+	}
+	if uncounted := s.Outcomes.Total() - s.Outcomes.Accepted; uncounted > 0 {
+		text += fmt.Sprintf("; %s did not count", count(uncounted, "case"))
+	}
+	if s.HeldAtTrial != nil && s.State == ledger.Candidate {
+		text += ", which holds the promotion back"
+	}
+	return text
 }
 
 func (s *Subject) neededGain() float64 { return s.Policy.MinImprovement + s.Policy.Margin() }
@@ -79,7 +107,7 @@ func (s *Subject) neededGain() float64 { return s.Policy.MinImprovement + s.Poli
 func (s *Subject) Facts() [][]string {
 	facts := [][]string{
 		{"Trials", fmt.Sprintf("%d of %d", s.QualificationCount, s.Policy.QualificationTrials)},
-		{"Evidence", s.Evidence()},
+		{"Evidence", s.evidence()},
 		{"Mean gain", fmt.Sprintf("%+.3f", s.MeanImprovement)},
 	}
 	if s.LowerImprovementBound != nil {
@@ -87,7 +115,7 @@ func (s *Subject) Facts() [][]string {
 	}
 	facts = append(facts, []string{"Mean utility", fmt.Sprintf("%.3f", s.MeanCandidateUtility)})
 	if s.MonitoringCount > 0 {
-		facts = append(facts, []string{"Monitored", count(s.MonitoringCount, "trial")})
+		facts = append(facts, []string{"Monitored", count(s.MonitoringCount, "trial") + ": " + s.decline()})
 	}
 	return append(facts, []string{"Outcomes", Outcomes(s.Outcomes)})
 }

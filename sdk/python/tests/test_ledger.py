@@ -46,3 +46,18 @@ def test_procedure_is_proposed_evaluated_and_selected(client):
     assert [item["id"] for item in client.query_procedures()["items"]] == ["a/b"]
     assert client.select_procedure(**scope)["procedure"] == procedure
     assert client.verify_procedure(procedure_id="a/b")["ok"]
+
+
+def test_experiment_gathers_the_evidence(client, worker, serve):
+    @worker.handler
+    def agent(ctx, case_id, input, arm, baseline_revision, instructions):
+        return {"utility": input if instructions else 0, "cost_units": 1, "latency_ms": 1}
+
+    serve(worker, "agent")
+    client.register_policy(id="policy", **POLICY)
+    client.register_context(id="context", task="triage", baseline_revision="base", evaluation_contract="tests")
+    client.propose_procedure(id="p", instructions="Be brief.", source_refs=["notes"], policy_id="policy", context_id="context")
+    run = client.start_experiment(procedure_id="p", handler="agent", cases=[{"id": "a", "input": 1}, {"id": "b", "input": 0.5}])
+    result = client.wait_for_result(run["id"])
+    assert (result["cases_used"], result["procedure"]["mean_improvement"]) == (2, 0.75)
+    assert len(client.list_runs_all(parent_id=run["id"])) == 4

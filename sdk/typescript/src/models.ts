@@ -408,6 +408,12 @@ export interface EventReceipt {
   accepted_at: string;
 }
 
+export interface ExperimentCase {
+  id: string;
+  /** Any JSON. Both arms get it. */
+  input?: unknown;
+}
+
 export interface FailLeaseRequest {
   lease_token: string;
   error: RunError;
@@ -763,6 +769,8 @@ export interface Limits {
   event_bytes: number;
   /** Undelivered events of one run. */
   pending_events: number;
+  /** Cases of one experiment. */
+  experiment_cases: number;
   /** Size of a handler's or a question's schema. */
   schema_bytes: number;
   /** Artifacts of one run. */
@@ -945,6 +953,8 @@ export interface Procedure {
   source_refs: string[];
   created_by: Actor;
   created_at: string;
+  /** Betting rule, once monitored: the evidence of decline. At drift_threshold it is suspended. */
+  drift?: number;
   /** Betting rule: the first trial at which only unmeasured cases kept it from promotion. */
   held_at_trial?: number;
   /** Betting rule only. */
@@ -1437,6 +1447,21 @@ export interface SelectProcedureRequest {
   context_id: string;
   /** Leave out procedures whose instructions are longer. */
   max_instruction_bytes?: number;
+}
+
+export interface StartExperimentRequest {
+  procedure_id: string;
+  handler: string;
+  /** In any order. Those that have receipts are skipped. */
+  cases: ExperimentCase[];
+  /** Of each child run, queueing included. None if omitted. */
+  child_timeout_seconds?: number;
+  /** Cases in flight, and so the most that are run beyond those used. 8 if omitted. */
+  concurrency?: number;
+  /** The highest at the start, if omitted. */
+  handler_version?: number;
+  /** Qualification if omitted. */
+  phase?: "Qualification" | "Monitoring";
 }
 
 export interface StartProviderRunRequest {
@@ -2019,6 +2044,24 @@ export interface SelectProcedureParams {
 /** What verifyProcedure takes beside its path. */
 export interface VerifyProcedureParams {
   procedure_id: string;
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What startExperiment takes beside its path. */
+export interface StartExperimentParams {
+  procedure_id: string;
+  handler: string;
+  /** In any order. Those that have receipts are skipped. */
+  cases: ExperimentCase[];
+  /** Of each child run, queueing included. None if omitted. */
+  child_timeout_seconds?: number | undefined;
+  /** Cases in flight, and so the most that are run beyond those used. 8 if omitted. */
+  concurrency?: number | undefined;
+  /** The highest at the start, if omitted. */
+  handler_version?: number | undefined;
+  /** Qualification if omitted. */
+  phase?: "Qualification" | "Monitoring" | undefined;
   /** The namespace, "default" if omitted. */
   namespace?: string | undefined;
 }

@@ -323,6 +323,14 @@ const catalog = {
     query: ["namespace"],
     body: true,
   },
+  start_experiment: {
+    method: "POST",
+    path: "/v1/ledger/experiments",
+    effect: "keyed",
+    timeoutSeconds: 120,
+    query: ["namespace"],
+    body: true,
+  },
   save_artifact: {
     method: "POST",
     path: "/v1/leases/artifact",
@@ -1082,6 +1090,18 @@ export class Operations {
   /** Replay a procedure's receipts and compare the result with what is stored. */
   verifyProcedure(request: models.VerifyProcedureParams, options?: CallOptions): Promise<models.ProcedureVerification> {
     return this.#transport.call(catalog.verify_procedure, { request, options });
+  }
+
+  /**
+   * Run a handler on each case, with and without a procedure, until the ledger decides.
+   *
+   * Only the policy's evaluator may, with run_start on the handler. The handler gets {case_id, input,
+   * arm, baseline_revision, instructions} and returns {utility, cost_units, latency_ms?}. The run's
+   * result is {procedure, cases_used, cases_saved, cases_skipped}. A procedure has one open experiment
+   * at a time.
+   */
+  startExperiment(request: models.StartExperimentParams, options?: CallOptions): Promise<models.Run> {
+    return this.#transport.call(catalog.start_experiment, { request, options });
   }
 
   /** Store a file on the leased run, in place of any with that name. */

@@ -17,8 +17,7 @@ const win = (n) => ({
   candidate_latency_ms: 1,
 });
 
-test("a procedure is proposed, evaluated and selected", async () => {
-  const client = await newClient();
+async function register(client) {
   const policy = await client.registerPolicy({
     id: "policy",
     algorithm: "fixed_budget_hoeffding_v1",
@@ -38,6 +37,12 @@ test("a procedure is proposed, evaluated and selected", async () => {
     baseline_revision: "base",
     evaluation_contract: "tests",
   });
+  return { policy, context };
+}
+
+test("a procedure is proposed, evaluated and selected", async () => {
+  const client = await newClient();
+  const { policy, context } = await register(client);
   assert.deepEqual([await client.getPolicy({ id: "policy" }), await client.getContext({ id: "context" })], [policy, context]);
   const { id } = await client.proposeProcedure({
     ...scope,
@@ -57,4 +62,19 @@ test("a procedure is proposed, evaluated and selected", async () => {
   assert.equal((await client.queryProcedures()).items[0].id, id);
   assert.deepEqual((await client.selectProcedure(scope)).procedure, procedure);
   assert.ok((await client.verifyProcedure({ procedure_id: id })).ok);
+});
+
+test("an experiment gathers the evidence", async () => {
+  const client = await newClient();
+  await register(client);
+  await client.proposeProcedure({ ...scope, id: "p", instructions: "Be brief.", source_refs: ["notes"] });
+  await client.registerHandler("agent");
+  const { id } = await client.startExperiment({ procedure_id: "p", handler: "agent", cases: [{ id: "a", input: 0.5 }] });
+  for (let arms = 0; arms < 2; arms++) {
+    const { lease_token, input } = await client.acquireLease({ handler: "agent", wait_seconds: 60 });
+    const result = { utility: input.instructions ? input.input : 0, cost_units: 1, latency_ms: 1 };
+    await client.completeLease({ lease_token, result });
+  }
+  const { cases_used, procedure } = await client.waitForResult(id);
+  assert.deepEqual([cases_used, procedure.mean_improvement], [1, 0.5]);
 });

@@ -1258,6 +1258,49 @@ class AsyncOperations:
         _answer: models.ProcedureVerification = await self._transport.call(_catalog.VERIFY_PROCEDURE, _arguments)
         return _answer
 
+    async def start_experiment(
+        self,
+        *,
+        procedure_id: str,
+        handler: str,
+        cases: list[models.ExperimentCase],
+        child_timeout_seconds: float | None = None,
+        concurrency: int | None = None,
+        handler_version: int | None = None,
+        phase: Literal["Qualification", "Monitoring"] | None = None,
+        namespace: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> models.Run:
+        """Run a handler on each case, with and without a procedure, until the ledger decides.
+
+        Only the policy's evaluator may, with run_start on the handler. The handler gets {case_id, input,
+        arm, baseline_revision, instructions} and returns {utility, cost_units, latency_ms?}. The run's
+        result is {procedure, cases_used, cases_saved, cases_skipped}. A procedure has one open experiment
+        at a time.
+
+        Args:
+            cases: In any order. Those that have receipts are skipped.
+            child_timeout_seconds: Of each child run, queueing included. None if omitted.
+            concurrency: Cases in flight, and so the most that are run beyond those used. 8 if omitted.
+            handler_version: The highest at the start, if omitted.
+            phase: Qualification if omitted.
+            namespace: The namespace, "default" if omitted.
+            idempotency_key: Made up for this call if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "procedure_id": procedure_id,
+            "handler": handler,
+            "cases": cases,
+            "child_timeout_seconds": child_timeout_seconds,
+            "concurrency": concurrency,
+            "handler_version": handler_version,
+            "phase": phase,
+            "namespace": namespace,
+            "idempotency_key": idempotency_key,
+        }
+        _answer: models.Run = await self._transport.call(_catalog.START_EXPERIMENT, _arguments)
+        return _answer
+
     async def save_artifact(
         self,
         upload: AsyncContent,

@@ -434,6 +434,17 @@ VERIFY_PROCEDURE = Operation(
     body=True,
 )
 
+START_EXPERIMENT = Operation(
+    "start_experiment",
+    "POST",
+    "/v1/ledger/experiments",
+    effect="keyed",
+    timeout=120,
+    query=["namespace"],
+    required=["procedure_id", "handler", "cases"],
+    body=True,
+)
+
 SAVE_ARTIFACT = Operation(
     "save_artifact",
     "POST",

@@ -451,6 +451,15 @@ class EventReceipt(TypedDict):
     accepted_at: str
 
 
+class _ExperimentCaseRequired(TypedDict):
+    id: str
+
+
+class ExperimentCase(_ExperimentCaseRequired, total=False):
+    input: Any
+    """Any JSON. Both arms get it."""
+
+
 class _FailLeaseRequestRequired(TypedDict):
     lease_token: str
     error: RunError
@@ -843,6 +852,8 @@ class Limits(TypedDict):
     """Size of the payload of an event or an answer."""
     pending_events: int
     """Undelivered events of one run."""
+    experiment_cases: int
+    """Cases of one experiment."""
     schema_bytes: int
     """Size of a handler's or a question's schema."""
     artifacts: int
@@ -1043,6 +1054,8 @@ class _ProcedureRequired(TypedDict):
 
 
 class Procedure(_ProcedureRequired, total=False):
+    drift: float
+    """Betting rule, once monitored: the evidence of decline. At drift_threshold it is suspended."""
     held_at_trial: int
     """Betting rule: the first trial at which only unmeasured cases kept it from promotion."""
     log_evidence: float
@@ -1587,6 +1600,24 @@ class _SelectProcedureRequestRequired(TypedDict):
 class SelectProcedureRequest(_SelectProcedureRequestRequired, total=False):
     max_instruction_bytes: int
     """Leave out procedures whose instructions are longer."""
+
+
+class _StartExperimentRequestRequired(TypedDict):
+    procedure_id: str
+    handler: str
+    cases: list[ExperimentCase]
+    """In any order. Those that have receipts are skipped."""
+
+
+class StartExperimentRequest(_StartExperimentRequestRequired, total=False):
+    child_timeout_seconds: float
+    """Of each child run, queueing included. None if omitted."""
+    concurrency: int
+    """Cases in flight, and so the most that are run beyond those used. 8 if omitted."""
+    handler_version: int
+    """The highest at the start, if omitted."""
+    phase: Literal["Qualification", "Monitoring"]
+    """Qualification if omitted."""
 
 
 class _StartProviderRunRequestRequired(TypedDict):

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/spf13/cobra"
+
+	"github.com/tenure/tenure/internal/experiments"
+	"github.com/tenure/tenure/internal/results"
+	"github.com/tenure/tenure/internal/runs"
+	"github.com/tenure/tenure/ledger"
+)
+
+type experimentRequest struct {
+	ProcedureID         string          `json:"procedure_id"`
+	Handler             string          `json:"handler"`
+	HandlerVersion      int             `json:"handler_version,omitzero"`
+	Cases               []results.Input `json:"cases"`
+	Phase               ledger.Phase    `json:"phase"`
+	Concurrency         int             `json:"concurrency"`
+	ChildTimeoutSeconds float64         `json:"child_timeout_seconds,omitzero"`
+}
+
+func (c *ledgerClient) experimentCommand() *cobra.Command {
+	var request experimentRequest
+	var childTimeout time.Duration
+	var key string
+	cmd := &cobra.Command{
+		Use: "experiment --procedure ID --handler NAME CASES.jsonl", Args: cobra.ExactArgs(1),
+		Short: "Run a handler on each case, with and without a procedure, until the ledger decides",
+		Long: "Run a handler on each case, with and without a procedure, until the ledger decides.\n\n" +
+			"Each line of the file is {\"id\": …, \"input\": …}. The experiment is a durable run, which goes on if this\n" +
+			"command is interrupted. Started again after it has ended, it skips the cases that have receipts.\n\n" + exitCodes,
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if request.Cases, err = results.ReadInputs(args[0]); err != nil {
+				return err
+			}
+			request.ChildTimeoutSeconds = childTimeout.Seconds()
+			return c.runExperiment(cmd.Context(), request, key)
+		},
+	}
+	procedureFlags(cmd, &request.ProcedureID, &request.Phase)
+	f := cmd.Flags()
+	f.StringVar(&request.Handler, "handler", "", "the `NAME` of the handler that runs and scores one arm of a case")
+	f.IntVar(&request.HandlerVersion, "handler-version", 0, "the handler's version (default the highest)")
+	f.IntVar(&request.Concurrency, "concurrency", 8, "cases in flight, and so the most that are run beyond those used")
+	f.DurationVar(&childTimeout, "child-timeout", 0, "how long one arm of a case may take, queueing included (default no limit)")
+	f.StringVar(&key, "idempotency-key", "", "with the same `key`, the command follows the experiment that it started before")
+	_ = cmd.MarkFlagRequired("handler") // Only an unknown name fails.
+	return cmd
+}
+
+func (c *ledgerClient) runExperiment(ctx context.Context, request experimentRequest, key string) error {
+	s, err := c.subject(ctx, request.ProcedureID)
+	if err != nil {
+		return err
+	}
+	var run runs.Run
+	if err := c.callWith(ctx, "POST /v1/ledger/experiments"+c.inNamespace(), idempotent(key), request, &run); err != nil {
+		return err
+	}
+	notice("Experiment %s: %d cases on handler %s", run.ID, len(request.Cases), request.Handler)
+	var status statusLine
+	err = c.followRun(ctx, run.ID, func(e runs.HistoryEntry) {
+		if e.Progress != nil {
+			status.set(describeProgress(*e.Progress))
+		}
+	})
+	if status.clear(); err == nil {
+		err = c.call(ctx, "GET "+runPath(run.ID), nil, &run)
+	}
+	switch {
+	case err != nil:
+		return fmt.Errorf("%w\nThe experiment goes on: \"tenure runs watch %s\" follows it, and \"tenure runs cancel %[2]s\" stops it", err, run.ID)
+	case run.Error != nil:
+		return fmt.Errorf("the experiment failed: %s", printable(run.Error.Message))
+	case run.Status != runs.Succeeded:
+		return fmt.Errorf("the experiment was %s: the same command carries on from there", run.Status)
+	}
+	var result experiments.Result
+	if err := json.Unmarshal(run.Result, &result); err != nil {
+		return err
+	}
+	s.Procedure = result.Procedure
+	return c.conclude(s, fmt.Sprint(result.CasesUsed, " used"), result.CasesSkipped, result.CasesSaved)
+}
