@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -104,7 +106,9 @@ func (i *recordImport) run(ctx context.Context, collection, path string) (err er
 	case err != nil:
 		return err
 	case run.Status == runs.Succeeded:
-		return i.show(run.Result, []string{"imported into " + collection + ":", string(run.Result)})
+		var counts struct{ Records, Edges int }
+		return cmp.Or(json.Unmarshal(run.Result, &counts),
+			i.show(run.Result, []string{fmt.Sprintf("imported %d records and %d edges into %s", counts.Records, counts.Edges, collection)}))
 	case run.Error != nil:
 		return fmt.Errorf("%s: %s", path, printable(run.Error.Message))
 	}

@@ -84,7 +84,7 @@ func TestABadLineIsNamedAndNothingIsImported(t *testing.T) {
 		`{"id": "x", "text": "cut sh`:                   "602: is not one whole JSON object",
 		`{"id": "x", "text": 'a'}`:                      "602: text: is not valid JSON",
 		"{\"id\": \"x\", \"text\": \"caf\xe9\"}":        "602: text: is not valid JSON at byte 24: invalid UTF-8",
-		`{"id": "x", "text": "a", "title": "b"}`:        "602: title: is not a field",
+		`{"id": "x", "text": "a", "title": "b"}`:        "602: title: is not a field here; the fields are [chunk id metadata object text vector]; for lines of another shape",
 		`{"id": 7, "text": "a"}`:                        "602: id: expected string",
 		`{"id": "x", "text": "a", "vector": [1]}`:       "602: vector: has 1 dimensions",
 		`{"id": "4", "text": "again"}`:                  `602: id: "4" is also the id on line 5`,

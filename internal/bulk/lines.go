@@ -96,6 +96,8 @@ func (f file) parse(text []byte) (l line, err error) {
 	}
 	if l.record, err = f.parseRecord(text); err == nil {
 		err = f.Check(f.collection, "", l.record)
+	} else if p := problem.As(err); p != nil && len(p.Errors) > 0 && strings.HasPrefix(p.Errors[0].Message, "is not a field") {
+		p.Detail += "; for lines of another shape, name their id field and text fields"
 	}
 	return l, err
 }

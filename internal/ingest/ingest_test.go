@@ -69,6 +69,16 @@ func TestADocumentThatCannotBeChunkedIsRefusedAtOnce(t *testing.T) {
 	Equal(t, c.Do("GET /v1/runs", nil).Raw("items"), "[]")
 }
 
+func TestIngestingIsATaskOverMCPAndItsDryRunIsNot(t *testing.T) {
+	t.Parallel()
+	c := NewWorking(t).Collection("notes", nil)
+	doc := Object{"collection": "notes", "document_id": "d", "text": "pear", "dry_run": true}
+	Equal(t, c.Tool("tenure_ingest_text_v1", doc).Each("result.structuredContent.chunks", "id"), []string{"d#0"})
+	doc["dry_run"] = false
+	task := c.Task(c.Tool("tenure_ingest_text_v1", doc).Text("result.taskId"), "completed")
+	Equal(t, task.Raw("result.result.structuredContent.chunks"), "1")
+}
+
 func send(c Collection, manifest Object, content string, headers ...string) Response {
 	return c.Form("POST "+c.Path+"/ingest-artifact", manifest, "Q3 report.pdf", "application/pdf", []byte(content), headers...)
 }
