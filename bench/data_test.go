@@ -147,11 +147,26 @@ func atBothSizes(b *testing.B, measure func(b *testing.B, count int)) {
 	}
 }
 
+// filtered times searches whose filters pass half of the records, and one in a hundred.
+func filtered(b *testing.B, c Collection, question func() Object) {
+	var loads []work
+	for _, filter := range []Object{{"field": "part", "op": "lt", "value": 50}, {"field": "part", "op": "eq", "value": 7}} {
+		bodies := make([]any, 100)
+		for i := range bodies {
+			body := question()
+			body["filter"], bodies[i] = filter, body
+		}
+		loads = append(loads, posting(c, "search", bodies))
+	}
+	r := rates(b, 1, loads...)
+	report(b, map[string]float64{"half-ms": 1000 / r[0], "hundredth-ms": 1000 / r[1]})
+}
+
 func BenchmarkLexicalSearch(b *testing.B) {
 	atBothSizes(b, func(b *testing.B, count int) {
 		s, a := New(b, WithPgvector(b, true)), newAuthor()
 		c := s.Collection("notes", nil)
-		load(c, count, func() Object { return Object{"text": a.text(40 + a.IntN(80))} })
+		load(c, count, func() Object { return Object{"text": a.text(40 + a.IntN(80)), "metadata": Object{"part": a.IntN(100)}} })
 		plain := newPlainText(s, c)
 		for _, words := range []int{2, 8} {
 			queries := make([]string, 100)
@@ -160,6 +175,7 @@ func BenchmarkLexicalSearch(b *testing.B) {
 			}
 			b.Run(fmt.Sprint(words, "-words"), func(b *testing.B) { plain.race(b, c, queries) })
 		}
+		b.Run("filtered", func(b *testing.B) { filtered(b, c, func() Object { return Object{"query": a.text(8)} }) })
 	})
 }
 
@@ -174,7 +190,7 @@ func BenchmarkVectorSearch(b *testing.B) {
 				v[i] -= 3 * float32(a.centres[0][i])
 			}
 			vectors = append(vectors, v)
-			return Object{"text": a.text(5), "vector": v, "metadata": Object{"far": far}}
+			return Object{"text": a.text(5), "vector": v, "metadata": Object{"far": far, "part": a.IntN(100)}}
 		})
 		table := tableOf(s, c)
 		execute(s, `CREATE TABLE plain AS SELECT id, text, vector::vector(384) AS embedding FROM `+table)
@@ -210,6 +226,7 @@ func BenchmarkVectorSearch(b *testing.B) {
 			}), func(context.Context, int) error { return succeeds(s.Try("GET /v1/whoami", nil)) })
 			report(b, map[string]float64{"tenure-ms": 1000 / r[0], "pgvector-ms": 1000 / r[1], "empty-ms": 1000 / r[2], "time-ratio": (1/r[0] - 1/r[2]) * r[1]})
 		})
+		b.Run("filtered", func(b *testing.B) { filtered(b, c, func() Object { return Object{"vector": a.vector()} }) })
 		b.Run("without-pgvector", func(b *testing.B) {
 			execute(s, `DROP EXTENSION vector CASCADE`)
 			Equal(b, c.IDs("search", bodies[0]), nearest(vectors, queries[0]))
