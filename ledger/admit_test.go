@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tenure/tenure/internal/server"
 	. "github.com/tenure/tenure/internal/testkit"
 )
 
@@ -278,4 +279,20 @@ func TestFrontendNeverActsOnWhatItRemembersAlone(t *testing.T) {
 	ruled(here.admit("copy", Object{"evidence_ref": "trace:2"}), "rejected", "evidence_reused")
 	here.admit("2", loss).Refused(409, "case_conflict")
 	here.sound(8)
+}
+
+func TestToolsAdmitAsTheRoutesDo(t *testing.T) {
+	t.Parallel()
+	s := New(t, func(s *server.Settings) { s.MCP, s.MCPAllow = true, []string{"ledger"} })
+	p := propose(s.Client, "p")
+	admit := func(c Client, changes ...Object) Response {
+		return c.Tool("tenure_admit_evaluation_v1", Object{"procedure_id": "p", "submission": p.submission("c", changes...)})
+	}
+	const content = "result.structuredContent"
+	Equal(t, admit(s.As("acme", "intern", "procedure_evaluate:default")).Text(content+".code"), "forbidden")
+	Equal(t, admit(s.Client, Object{"actor": "admin"}).Text(content+".code"), "invalid_request")
+	Equal(t, admit(s.Client).Raw(content), p.admit("c").Raw(""))
+	Equal(t, admit(s.Client, loss).Text(content+".code"), "case_conflict")
+	p.promote()
+	Equal(t, s.Tool("tenure_select_procedure_v1", Object{"policy_id": "p", "context_id": "context"}).Raw(content+".procedure"), p.read().Raw(""))
 }

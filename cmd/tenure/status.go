@@ -25,7 +25,8 @@ func (s *statusLine) set(text string) {
 	case text == s.text:
 	case isatty.IsTerminal(os.Stderr.Fd()):
 		s.text = text
-		fmt.Fprint(os.Stderr, "\r\x1b[K", printable(text))
+		// Wrapping is off meanwhile, since a carriage return could not undo it.
+		fmt.Fprint(os.Stderr, "\r\x1b[K\x1b[?7l", printable(text), "\x1b[?7h")
 	case time.Since(s.printed) >= 2*time.Second:
 		s.text, s.printed = text, time.Now()
 		notice("%s", text)

@@ -74,8 +74,8 @@ func (t trial) score() Object {
 }
 
 // serve runs handler "agent", which scores a case as its input says once before has returned.
-func (l lab) serve(before func(*tenure.Context, trial) error) (stop func()) {
-	return l.ServeWith(tenure.Worker{Concurrency: 32}, tenure.NewHandler("agent", tenure.Options{}, func(ctx *tenure.Context, in trial) (Object, error) {
+func (l lab) serve(before func(*tenure.Context, trial) error) {
+	l.ServeWith(tenure.Worker{Concurrency: 32}, tenure.NewHandler("agent", tenure.Options{}, func(ctx *tenure.Context, in trial) (Object, error) {
 		if before != nil {
 			return in.score(), before(ctx, in)
 		}
