@@ -13,14 +13,16 @@ import (
 
 	"github.com/tenure/tenure/internal/execution"
 	"github.com/tenure/tenure/internal/lease"
+	"github.com/tenure/tenure/internal/maintenance"
 	"github.com/tenure/tenure/internal/runs"
 	"github.com/tenure/tenure/workflows"
 )
 
 // Activities run the built-in handlers and Tenure's own jobs, and answer the workflows' questions.
 type Activities struct {
-	Runs     *runs.Service
-	Handlers map[string]execution.Handler
+	Runs        *runs.Service
+	Maintenance *maintenance.Service
+	Handlers    map[string]execution.Handler
 	// Worker is this process's name in the runs' histories.
 	Worker string
 	// Abandon is done when the handlers that are still running must be given up.
@@ -31,6 +33,7 @@ type Activities struct {
 func (a *Activities) Register(w worker.ActivityRegistry) {
 	w.RegisterActivityWithOptions(a.work, activity.RegisterOptions{Name: workflows.WorkActivity})
 	w.RegisterActivityWithOptions(a.Runs.Advance, activity.RegisterOptions{Name: workflows.AdvanceActivity})
+	w.RegisterActivityWithOptions(a.retain, activity.RegisterOptions{Name: workflows.RetainActivity})
 }
 
 // work holds one lease. Postgres alone says when it is lost, so the handler's

@@ -1,5 +1,5 @@
 // Package worker is what "tenure worker" runs: the workflows, the activities, the
-// built-in handlers, the relay and the reconciler. Any number may run at once.
+// built-in handlers, the relay, the reconciler and retention. Any number may run at once.
 //
 // It is part of the tenure program, not a Go API for users: that is sdk/go.
 package worker
@@ -19,6 +19,7 @@ import (
 	"github.com/tenure/tenure/activities"
 	"github.com/tenure/tenure/internal/execution"
 	"github.com/tenure/tenure/internal/handlers"
+	"github.com/tenure/tenure/internal/maintenance"
 	"github.com/tenure/tenure/internal/runs"
 	tenure "github.com/tenure/tenure/sdk/go"
 	"github.com/tenure/tenure/workflows"
@@ -26,7 +27,8 @@ import (
 
 // Config is what a worker does.
 type Config struct {
-	Runs *runs.Service
+	Runs        *runs.Service
+	Maintenance *maintenance.Service
 	// Handlers are Tenure's own jobs, and the examples if they are on.
 	Handlers []tenure.Handler
 	// Chores are done beside the worker's own.
@@ -65,8 +67,9 @@ func Run(ctx context.Context, c Config) error {
 		OnFatalError:                       func(err error) { fail(fatalError{err}) },
 	})
 	w.RegisterWorkflowWithOptions(workflows.Run, workflow.RegisterOptions{Name: workflows.RunWorkflow})
+	w.RegisterWorkflowWithOptions(workflows.Retention, workflow.RegisterOptions{Name: workflows.RetentionWorkflow})
 	host, _ := os.Hostname()
-	work := &activities.Activities{Runs: c.Runs, Handlers: map[string]execution.Handler{}, Worker: fmt.Sprint(host, ":", os.Getpid()), Abandon: abandon}
+	work := &activities.Activities{Runs: c.Runs, Maintenance: c.Maintenance, Handlers: map[string]execution.Handler{}, Worker: fmt.Sprint(host, ":", os.Getpid()), Abandon: abandon}
 	for _, h := range c.Handlers {
 		work.Handlers[execution.Handler(h).Name()] = execution.Handler(h)
 	}
@@ -85,6 +88,7 @@ func Run(ctx context.Context, c Config) error {
 	every(500*time.Millisecond, "relay", c.Runs.Relay)
 	every(3*time.Second, "reconciler", (&runs.Reconciler{Service: c.Runs}).Step)
 	every(handlers.PollInterval, "presence", func(ctx context.Context) error { return c.Runs.Handlers.Polled(ctx, c.Runs.Engine.TaskQueue) })
+	every(5*time.Second, "retention schedule", scheduleRetention(c))
 	c.Ready()
 
 	<-ctx.Done()
@@ -95,6 +99,19 @@ func Run(ctx context.Context, c Config) error {
 		return e
 	}
 	return nil
+}
+
+// scheduleRetention is a chore that is done once, so the worker that started last sets the schedule.
+func scheduleRetention(c Config) func(context.Context) error {
+	retention, done := c.Maintenance.Retention, false
+	c.Runs.Log.Info("retention", "keeps", retention.String(), "every", retention.Interval)
+	return func(ctx context.Context) (err error) {
+		if !done {
+			err = c.Runs.Engine.ScheduleRetention(ctx, retention.Interval, "Keeps "+retention.String())
+			done = err == nil
+		}
+		return err
+	}
 }
 
 type fatalError struct{ error }

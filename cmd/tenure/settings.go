@@ -74,6 +74,7 @@ func (s *roleSettings) sharedFlags(f *pflag.FlagSet) {
 	f.StringVar(&s.MetricsAddress, "metrics-listen", "", "`HOST:PORT` on which to serve Prometheus metrics at /metrics")
 	f.StringVar(&s.OTLPEndpoint, "otlp-endpoint", "", "base `URL` of an OTLP/HTTP collector to send spans to")
 	f.BoolVar(&s.NoTraces, "no-traces", false, "keep no record of calls for GET /v1/traces")
+	retentionFlags(f, &s.Retention)
 	limitFlags(f, &s.Limits)
 }
 

@@ -89,7 +89,9 @@ func Put[T any](ctx context.Context, s *Store, upload *op.Upload, use func(Blob)
 	}
 	random := token.New("")[1:]
 	name := random[:2] + "/" + random // No folder grows large.
-	if _, err := s.db.Exec(ctx, `INSERT INTO loose_blobs (name, sweep_after) VALUES ($1, now() + interval '1 day')`, name); err != nil {
+	call := op.CallFrom(ctx)
+	_, err = s.db.Exec(ctx, `INSERT INTO loose_blobs (name, tenant, namespace, sweep_after) VALUES ($1, $2, $3, now() + interval '1 day')`, name, call.Tenant, call.Namespace)
+	if err != nil {
 		return result, err
 	}
 	defer func() {

@@ -74,7 +74,15 @@ type StoredObject struct {
 	ETag        string    `json:"etag" doc:"Changes when the content does."`
 	ContentType string    `json:"content_type"`
 	UpdatedAt   time.Time `json:"updated_at"`
+
+	blob string
 }
+
+// BlobOwner begins the owner of a receipt that lives as long as an object has the blob whose name follows.
+const BlobOwner = "blob:"
+
+// Owner keeps an upload's idempotency key until the object is replaced or deleted.
+func (o StoredObject) Owner() string { return BlobOwner + o.blob }
 
 // EntityTag is sent as the header ETag.
 func (o StoredObject) EntityTag() string { return o.ETag }
@@ -124,7 +132,9 @@ func Commit(ctx context.Context, tx pgx.Tx, p Place, b blobs.Blob, contentType s
 		INSERT INTO objects (tenant, namespace, bucket, key, blob, size, sha256, content_type) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
 		ON CONFLICT (tenant, namespace, bucket, key) DO UPDATE SET blob = $5, size = $6, sha256 = $7, content_type = $8, updated_at = now()
 		RETURNING `+columns, p.args(b.Name, b.Size, b.SHA256, contentType)...)
-	return pgx.CollectOneRow(rows, pgx.RowToStructByPos[StoredObject])
+	stored, err := pgx.CollectOneRow(rows, pgx.RowToStructByPos[StoredObject])
+	stored.blob = b.Name
+	return stored, err
 }
 
 // Checksum is embedded in the input of an upload.

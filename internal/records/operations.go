@@ -55,7 +55,15 @@ type writeInput struct {
 // WrittenRecords answers a batch, in its order.
 type WrittenRecords struct {
 	Items []WrittenRecord `json:"items"`
+
+	collection int64
 }
+
+// CollectionOwner begins the owner of a receipt that lives as long as the collection whose id follows.
+const CollectionOwner = "collection:"
+
+// Owner keeps a write's idempotency key until the collection is deleted.
+func (w WrittenRecords) Owner() string { return fmt.Sprint(CollectionOwner, w.collection) }
 
 func (s *Service) write(ctx context.Context, call *op.Call, c collections.Collection, in writeInput) (WrittenRecords, error) {
 	batch, first := make([]NewRecord, len(in.Records)), make(map[string]int, len(in.Records))
@@ -79,7 +87,7 @@ func (s *Service) write(ctx context.Context, call *op.Call, c collections.Collec
 		for i := 0; i < len(written) && err == nil; i++ {
 			err = in.Records[i].allows(i, written[i].before)
 		}
-		return WrittenRecords{written}, err
+		return WrittenRecords{written, c.ID}, err
 	})
 }
 

@@ -47,6 +47,13 @@ func (c *Reconciler) Step(ctx context.Context) error {
 	return err
 }
 
+// Reconcilable lists, in order, the ids that follow after of a namespace's open runs that Temporal should know of.
+func (s *Service) Reconcilable(ctx context.Context, tenant, namespace, after string, limit int) ([]string, error) {
+	rows, _ := s.DB.Query(ctx, `SELECT id FROM runs WHERE tenant = $1 AND namespace = $2 AND id > $3 AND `+reconcilable+` ORDER BY id LIMIT $4`,
+		tenant, namespace, after, limit)
+	return pgx.CollectRows(rows, pgx.RowTo[string])
+}
+
 // Reconcile ends an open run whose workflow someone terminated. If Temporal has
 // lost the workflow instead, it starts another: Postgres has all that one needs.
 func (s *Service) Reconcile(ctx context.Context, runID string, dryRun bool) (engine.Fate, error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/tenure/tenure/internal/collections"
 	"github.com/tenure/tenure/internal/graph"
 	"github.com/tenure/tenure/internal/ingest"
+	"github.com/tenure/tenure/internal/maintenance"
 	"github.com/tenure/tenure/internal/objects"
 	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/providers"
@@ -38,6 +39,7 @@ func (s *Server) assembleData(ctx context.Context, checks map[string]system.Chec
 	if !s.settings.NoTraces {
 		models.Observe(s.traces.ProviderCalled)
 	}
+	s.maintenance = &maintenance.Service{Runs: s.runs, Traces: s.traces, Blobs: store, Retention: s.settings.Retention}
 	sets := &collections.Service{DB: s.db, Providers: models, Limits: s.settings.Limits}
 	stored, finder, edges := &records.Service{Service: sets}, &search.Service{Service: sets}, &graph.Service{Service: sets}
 	files := bulk.New(s.registry, stored, s.runs, store)

@@ -20,6 +20,7 @@ import (
 	"github.com/tenure/tenure/internal/handlers"
 	"github.com/tenure/tenure/internal/keys"
 	"github.com/tenure/tenure/internal/leasing"
+	"github.com/tenure/tenure/internal/maintenance"
 	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/postgres"
 	"github.com/tenure/tenure/internal/runs"
@@ -36,19 +37,20 @@ import (
 type Server struct {
 	Keys *keys.Service
 
-	settings  Settings
-	log       *slog.Logger
-	db        *pgxpool.Pool
-	registry  *op.Registry
-	telemetry *telemetry.Telemetry
-	metrics   *http.Server
-	frontend  http.Handler
-	tls       *tls.Config
-	engine    *engine.Engine
-	handlers  *handlers.Service
-	runs      *runs.Service
-	leasing   *leasing.Service
-	traces    *traces.Service
+	settings    Settings
+	log         *slog.Logger
+	db          *pgxpool.Pool
+	registry    *op.Registry
+	telemetry   *telemetry.Telemetry
+	metrics     *http.Server
+	frontend    http.Handler
+	tls         *tls.Config
+	engine      *engine.Engine
+	handlers    *handlers.Service
+	runs        *runs.Service
+	leasing     *leasing.Service
+	traces      *traces.Service
+	maintenance *maintenance.Service
 	// jobs are the handlers named tenure.<job>, which the worker runs.
 	jobs   []tenure.Handler
 	chores []worker.Chore
@@ -127,6 +129,7 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 		data,
 		canonical.New(s.db, s.registry, draining).Operations(),
 		s.traces.Operations(),
+		s.maintenance.Operations(),
 	)...)
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/tenure/tenure/internal/engine"
 	"github.com/tenure/tenure/internal/identity"
 	"github.com/tenure/tenure/internal/limits"
+	"github.com/tenure/tenure/internal/maintenance"
 	"github.com/tenure/tenure/internal/op"
 )
 
@@ -24,6 +25,7 @@ type Settings struct {
 	// ObjectsURL is the object store's. ProvidersFile is the path of the model providers' configuration.
 	ObjectsURL, ProvidersFile string
 	NoTraces                  bool
+	Retention                 maintenance.Retention
 	// DrainTimeout is how long requests and steps in flight get to finish when a role stops.
 	DrainTimeout time.Duration
 
@@ -49,5 +51,5 @@ type Settings struct {
 
 // DefaultSettings returns the settings that hold unless a flag changes them.
 func DefaultSettings() Settings {
-	return Settings{Temporal: engine.DefaultConfig(), Limits: limits.Default(), Identity: identity.DefaultConfig(), DrainTimeout: 20 * time.Second, Concurrency: 64}
+	return Settings{Temporal: engine.DefaultConfig(), Limits: limits.Default(), Identity: identity.DefaultConfig(), DrainTimeout: 20 * time.Second, Concurrency: 64, Retention: maintenance.DefaultRetention()}
 }

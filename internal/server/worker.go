@@ -14,7 +14,7 @@ import (
 func (s *Server) Work(ctx context.Context, ready func()) error {
 	defer context.AfterFunc(ctx, s.drain)()
 	return worker.Run(ctx, worker.Config{
-		Runs: s.runs, Handlers: append(s.examples(), s.jobs...), Chores: s.chores,
+		Runs: s.runs, Maintenance: s.maintenance, Handlers: append(s.examples(), s.jobs...), Chores: s.chores,
 		Concurrency: s.settings.Concurrency, DrainTimeout: s.settings.DrainTimeout, Ready: ready,
 	})
 }

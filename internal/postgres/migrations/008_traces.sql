@@ -24,3 +24,6 @@ CREATE TABLE traces (
 CREATE INDEX traces_by_request ON traces (request_id) WHERE request_id IS NOT NULL;
 CREATE INDEX traces_by_trace ON traces (trace_id) WHERE trace_id IS NOT NULL;
 CREATE INDEX traces_by_run ON traces (run_id) WHERE run_id IS NOT NULL;
+
+-- Whose upload a loose blob was, so that a tenant can prune its own. NULL for bytes that were once kept.
+ALTER TABLE loose_blobs ADD tenant text, ADD namespace text, ADD created_at timestamptz NOT NULL DEFAULT now();

@@ -1041,6 +1041,30 @@ export interface ProviderPage {
   next_cursor: string | null;
 }
 
+export interface PruneReport {
+  dry_run: boolean;
+  /** For each kind that was pruned, the time from which things are kept. */
+  before: { [key: string]: string };
+  runs: number;
+  checkpoints: number;
+  artifacts: number;
+  traces: number;
+  events: number;
+  uploads: number;
+}
+
+export interface PruneRequest {
+  /** True if omitted: nothing changes until it is false. */
+  dry_run?: boolean;
+  /** All if omitted. */
+  kinds?: ("runs" | "traces" | "events" | "uploads")[];
+  /**
+   * Since the run ended, the call ended, the event was delivered or the upload began. If omitted, the
+   * server's retention of each kind.
+   */
+  older_than_seconds?: number;
+}
+
 export interface PutCollectionRequest {
   /** The model's own if omitted. With neither, the collection has no vectors. */
   dimensions?: number;
@@ -1154,6 +1178,23 @@ export interface Readiness {
   /** For each dependency, ok or down. */
   checks: { [key: string]: string };
   mcp: MCPSummary;
+}
+
+export interface ReconcileReport {
+  dry_run: boolean;
+  /** Open runs that Temporal should know of. */
+  checked: number;
+  /** Those whose workflow someone terminated. Mending fails the run. */
+  terminated: number;
+  /** Those with no running workflow for any other reason. Mending starts another. */
+  lost: number;
+  /** The first 1,000 of both. */
+  runs: StrayRun[];
+}
+
+export interface ReconcileRequest {
+  /** True if omitted: nothing changes until it is false. */
+  dry_run?: boolean;
 }
 
 export interface RecordFilter {
@@ -1523,6 +1564,11 @@ export interface StoredRecordPage {
   items: StoredRecord[];
   /** Null on the last page. */
   next_cursor: string | null;
+}
+
+export interface StrayRun {
+  run_id: string;
+  workflow: "terminated" | "lost";
 }
 
 export interface Submission {
@@ -2636,6 +2682,29 @@ export interface ExportTracesParams {
 
 /** What getTrace takes beside its path. */
 export interface GetTraceParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What prune takes beside its path. */
+export interface PruneParams {
+  /** True if omitted: nothing changes until it is false. */
+  dry_run?: boolean | undefined;
+  /** All if omitted. */
+  kinds?: ("runs" | "traces" | "events" | "uploads")[] | undefined;
+  /**
+   * Since the run ended, the call ended, the event was delivered or the upload began. If omitted, the
+   * server's retention of each kind.
+   */
+  older_than_seconds?: number | undefined;
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What reconcile takes beside its path. */
+export interface ReconcileParams {
+  /** True if omitted: nothing changes until it is false. */
+  dry_run?: boolean | undefined;
   /** The namespace, "default" if omitted. */
   namespace?: string | undefined;
 }

@@ -709,6 +709,22 @@ const catalog = {
     timeoutSeconds: 30,
     query: ["namespace"],
   },
+  prune: {
+    method: "POST",
+    path: "/v1/maintenance/prune",
+    effect: "idempotent",
+    timeoutSeconds: 600,
+    query: ["namespace"],
+    body: true,
+  },
+  reconcile: {
+    method: "POST",
+    path: "/v1/maintenance/reconcile",
+    effect: "idempotent",
+    timeoutSeconds: 600,
+    query: ["namespace"],
+    body: true,
+  },
 } satisfies Record<string, Operation>;
 
 /** A method for each operation of the catalog. */
@@ -1541,5 +1557,23 @@ export class Operations {
   /** Give a trace by its id, or the first that has that trace_id. */
   getTrace(traceId: string, request?: models.GetTraceParams, options?: CallOptions): Promise<models.Trace> {
     return this.#transport.call(catalog.get_trace, { path: { trace_id: traceId }, request, options });
+  }
+
+  /**
+   * Count or delete a namespace's ended runs, traces, delivered events and abandoned uploads by age.
+   *
+   * It deletes in batches, so a call that is cut short can be made again.
+   */
+  prune(request?: models.PruneParams, options?: CallOptions): Promise<models.PruneReport> {
+    return this.#transport.call(catalog.prune, { request, options });
+  }
+
+  /**
+   * Find or mend a namespace's open runs whose workflows Temporal is not running.
+   *
+   * Workers do the same by themselves, a few runs at a time.
+   */
+  reconcile(request?: models.ReconcileParams, options?: CallOptions): Promise<models.ReconcileReport> {
+    return this.#transport.call(catalog.reconcile, { request, options });
   }
 }

@@ -944,3 +944,23 @@ GET_TRACE = Operation(
     timeout=30,
     query=["namespace"],
 )
+
+PRUNE = Operation(
+    "prune",
+    "POST",
+    "/v1/maintenance/prune",
+    effect="idempotent",
+    timeout=600,
+    query=["namespace"],
+    body=True,
+)
+
+RECONCILE = Operation(
+    "reconcile",
+    "POST",
+    "/v1/maintenance/reconcile",
+    effect="idempotent",
+    timeout=600,
+    query=["namespace"],
+    body=True,
+)

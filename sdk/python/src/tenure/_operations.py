@@ -3165,3 +3165,52 @@ class Operations:
         }
         _answer: models.Trace = self._transport.call(_catalog.GET_TRACE, _arguments)
         return _answer
+
+    def prune(
+        self,
+        *,
+        dry_run: bool | None = None,
+        kinds: list[Literal["runs", "traces", "events", "uploads"]] | None = None,
+        older_than_seconds: float | None = None,
+        namespace: str | None = None,
+    ) -> models.PruneReport:
+        """Count or delete a namespace's ended runs, traces, delivered events and abandoned uploads by age.
+
+        It deletes in batches, so a call that is cut short can be made again.
+
+        Args:
+            dry_run: True if omitted: nothing changes until it is false.
+            kinds: All if omitted.
+            older_than_seconds: Since the run ended, the call ended, the event was delivered or the upload
+                began. If omitted, the server's retention of each kind.
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "dry_run": dry_run,
+            "kinds": kinds,
+            "older_than_seconds": older_than_seconds,
+            "namespace": namespace,
+        }
+        _answer: models.PruneReport = self._transport.call(_catalog.PRUNE, _arguments)
+        return _answer
+
+    def reconcile(
+        self,
+        *,
+        dry_run: bool | None = None,
+        namespace: str | None = None,
+    ) -> models.ReconcileReport:
+        """Find or mend a namespace's open runs whose workflows Temporal is not running.
+
+        Workers do the same by themselves, a few runs at a time.
+
+        Args:
+            dry_run: True if omitted: nothing changes until it is false.
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "dry_run": dry_run,
+            "namespace": namespace,
+        }
+        _answer: models.ReconcileReport = self._transport.call(_catalog.RECONCILE, _arguments)
+        return _answer

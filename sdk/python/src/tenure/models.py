@@ -1152,6 +1152,29 @@ class ProviderPage(TypedDict):
     """Null on the last page."""
 
 
+class PruneReport(TypedDict):
+    dry_run: bool
+    before: dict[str, str]
+    """For each kind that was pruned, the time from which things are kept."""
+    runs: int
+    checkpoints: int
+    artifacts: int
+    traces: int
+    events: int
+    uploads: int
+
+
+class PruneRequest(TypedDict, total=False):
+    dry_run: bool
+    """True if omitted: nothing changes until it is false."""
+    kinds: list[Literal["runs", "traces", "events", "uploads"]]
+    """All if omitted."""
+    older_than_seconds: float
+    """Since the run ended, the call ended, the event was delivered or the upload began. If omitted, the
+    server's retention of each kind.
+    """
+
+
 class PutCollectionRequest(TypedDict, total=False):
     dimensions: int
     """The model's own if omitted. With neither, the collection has no vectors."""
@@ -1277,6 +1300,23 @@ class Readiness(TypedDict):
     checks: dict[str, str]
     """For each dependency, ok or down."""
     mcp: MCPSummary
+
+
+class ReconcileReport(TypedDict):
+    dry_run: bool
+    checked: int
+    """Open runs that Temporal should know of."""
+    terminated: int
+    """Those whose workflow someone terminated. Mending fails the run."""
+    lost: int
+    """Those with no running workflow for any other reason. Mending starts another."""
+    runs: list[StrayRun]
+    """The first 1,000 of both."""
+
+
+class ReconcileRequest(TypedDict, total=False):
+    dry_run: bool
+    """True if omitted: nothing changes until it is false."""
 
 
 _RecordFilterOptionalKeywords = TypedDict(
@@ -1688,6 +1728,11 @@ class StoredRecordPage(TypedDict):
     items: list[StoredRecord]
     next_cursor: str | None
     """Null on the last page."""
+
+
+class StrayRun(TypedDict):
+    run_id: str
+    workflow: Literal["terminated", "lost"]
 
 
 class _SubmissionRequired(TypedDict):
