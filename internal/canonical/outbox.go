@@ -50,7 +50,8 @@ type OutboxEvent struct {
 const (
 	statusColumns = `id, topic, key, state, attempts, max_attempts, last_error, due_at, transaction_id, created_at, position`
 	eventColumns  = statusColumns + `, payload`
-	theEvent      = `tenant = $1 AND namespace = $2 AND id = $3`
+	// No index serves the second condition. Without fresh statistics Postgres would take one that scans the namespace.
+	theEvent = `id = $3 AND (tenant, namespace) IS NOT DISTINCT FROM ($1, $2)`
 )
 
 func (e *OutboxStatus) fields() []any {

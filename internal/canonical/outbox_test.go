@@ -1,6 +1,7 @@
 package canonical_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -102,4 +103,26 @@ func TestWaitingLeaseGetsTheNextEvent(t *testing.T) {
 	Equal(t, s.call("outbox/lease", Object{"topic": "t", "wait_seconds": 0.3}).Want(200).Raw("items"), "[]")
 	ids := s.publish(1, "a", "a", "b", "c")
 	Equal(t, Receive(t, answers).Want(200).Each("items", "id"), []string{ids[0], ids[2]})
+}
+
+func TestEndingALeaseReadsNoBacklog(t *testing.T) {
+	t.Parallel()
+	const backlog = 2000
+	stack := New(t)
+	s := store{stack.Client, "default"}
+	for range backlog / 100 {
+		s.publish(1, slices.Repeat([]string{"k"}, 100)...)
+	}
+	for range 10 {
+		s.call("outbox/ack", held(s.lease(60))).Want(200)
+	}
+	// A session reports what it has read as it ends.
+	_, err := stack.DB.Exec(t.Context(), `SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()`)
+	Check(t, err)
+	stack.DB.Reset()
+	var updated, read int
+	Check(t, stack.DB.QueryRow(t.Context(), `SELECT n_tup_upd, seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'canonical_outbox'`).Scan(&updated, &read))
+	if updated != 30 || read > 2*backlog { // Each insert reads its lane's head.
+		t.Fatalf("%d rows were updated and %d read", updated, read)
+	}
 }
