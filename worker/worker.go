@@ -63,6 +63,8 @@ func Run(ctx context.Context, c Config) error {
 	defer giveUp()
 	w := temporal.New(c.Runs.Engine.Client, c.Runs.Engine.TaskQueue, temporal.Options{
 		MaxConcurrentActivityExecutionSize: c.Concurrency,
+		MaxConcurrentActivityTaskPollers:   4,
+		MaxConcurrentWorkflowTaskPollers:   4,
 		WorkerStopTimeout:                  c.DrainTimeout + 5*time.Second,
 		OnFatalError:                       func(err error) { fail(fatalError{err}) },
 	})

@@ -19,12 +19,15 @@ type Task struct {
 	Token []byte
 }
 
-// Poll waits about that long for a task, between one second and two, and returns nil if none comes.
+// longestPoll leaves a busy Temporal time to answer, and soon frees the place in line of a worker that has hung up.
+const longestPoll = 8 * time.Second
+
+// Poll waits about that long for a task, a second at least, and returns nil if none comes.
 //
-// It takes no context: hanging up as a task arrives would strand the task until its timeout.
-func (e *Engine) Poll(queue, worker string, wait time.Duration) (*Task, error) {
+// Ending ctx as a task arrives strands the task until its timeout, so ctx must not be a caller's.
+func (e *Engine) Poll(ctx context.Context, queue, worker string, wait time.Duration) (*Task, error) {
 	// Temporal refuses a deadline under 2 s, and answers an empty poll 1 s before it.
-	ctx, cancel := context.WithTimeout(context.Background(), min(max(wait+time.Second, 2200*time.Millisecond), 3*time.Second))
+	ctx, cancel := context.WithTimeout(ctx, min(max(wait+time.Second, 2200*time.Millisecond), longestPoll))
 	defer cancel()
 	polled, err := e.Client.WorkflowService().PollActivityTaskQueue(ctx, &workflowservice.PollActivityTaskQueueRequest{
 		Namespace: e.Namespace, Identity: worker,

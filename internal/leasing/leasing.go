@@ -20,13 +20,24 @@ import (
 type Service struct {
 	runs       *runs.Service
 	background sync.WaitGroup
+	polling    context.Context
+	hangUp     context.CancelFunc
 }
 
 // New returns the service.
-func New(r *runs.Service) *Service { return &Service{runs: r} }
+func New(r *runs.Service) *Service {
+	s := &Service{runs: r}
+	s.polling, s.hangUp = context.WithCancel(context.Background())
+	return s
+}
 
-// Close waits for the polls and reports in flight, each of which takes seconds at most.
-func (s *Service) Close() { s.background.Wait() }
+// Close waits for the polls and reports in flight. A poll that gets nothing
+// for a second is on an idle queue, where hanging up is unlikely to strand a task.
+func (s *Service) Close() {
+	defer s.hangUp()
+	defer time.AfterFunc(time.Second, s.hangUp).Stop()
+	s.background.Wait()
+}
 
 type acquireInput struct {
 	op.Namespaced
@@ -102,7 +113,7 @@ func (s *Service) poll(queue, worker string, wait time.Duration, answers chan<- 
 }
 
 func (s *Service) take(queue, worker string, wait time.Duration, gone <-chan struct{}) polled {
-	task, err := s.runs.Engine.Poll(queue, worker, wait)
+	task, err := s.runs.Engine.Poll(s.polling, queue, worker, wait)
 	if err != nil {
 		s.runs.Log.Debug("polling Temporal failed", "queue", queue, "error", err)
 		return polled{err: problem.New(http.StatusServiceUnavailable, "unavailable", "Temporal is not answering: try again")}

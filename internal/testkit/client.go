@@ -30,7 +30,7 @@ type Response struct {
 	Body   []byte
 }
 
-// Omit, as a header's value, leaves that header out.
+// Omit leaves out the header whose value it is.
 const Omit = "\x00"
 
 // Try sends "METHOD /path?query" and may be called from any goroutine. A body that
