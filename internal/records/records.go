@@ -12,6 +12,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/jackc/pgx/v5"
 
 	"github.com/tenure/tenure/internal/collections"
 	"github.com/tenure/tenure/internal/filter"
@@ -92,6 +93,26 @@ type StoredRecord struct {
 // Size is roughly that of the record as JSON.
 func (r StoredRecord) Size() int { return len(r.ID) + len(r.Text) + len(r.Metadata) + 12*len(r.Vector) }
 
+// Columns is the select list that Scan reads.
+func Columns(vectors bool) string {
+	vector := "NULL::real[]"
+	if vectors {
+		vector = "vector"
+	}
+	return `id, text, metadata, ` + vector + `, document_id, coalesce(chunk_start, 0), coalesce(chunk_end, 0), object, etag, updated_at`
+}
+
+// Scan reads a record, and then any more columns.
+func Scan(row pgx.Row, more ...any) (r StoredRecord, err error) {
+	var document *string
+	var start, end int
+	err = row.Scan(append([]any{&r.ID, &r.Text, (*[]byte)(&r.Metadata), &r.Vector, &document, &start, &end, &r.Object, &r.ETag, &r.UpdatedAt}, more...)...)
+	if document != nil {
+		r.Chunk = &ChunkSpan{*document, start, end}
+	}
+	return r, err
+}
+
 // Selection picks records: those with the IDs, or else the next Count after an id.
 type Selection struct {
 	IDs     []string
@@ -116,26 +137,15 @@ func Select(ctx context.Context, db postgres.Querier, c collections.Collection, 
 	} else {
 		where += " AND id > " + args.Add(s.After) + " ORDER BY id LIMIT " + args.Add(s.Count)
 	}
-	vector := "NULL::real[]"
-	if s.Vectors {
-		vector = "vector"
-	}
-	rows, _ := db.Query(ctx, `
-		SELECT id, text, metadata, `+vector+`, document_id, coalesce(chunk_start, 0), coalesce(chunk_end, 0), object, etag, updated_at
-		FROM `+c.Records()+` WHERE `+where, args...)
+	rows, _ := db.Query(ctx, `SELECT `+Columns(s.Vectors)+` FROM `+c.Records()+` WHERE `+where, args...)
 	defer rows.Close()
 	for size := 0; rows.Next(); {
 		if size >= s.Bytes {
 			return found, true, nil
 		}
-		var r StoredRecord
-		var document *string
-		var start, end int
-		if err := rows.Scan(&r.ID, &r.Text, (*[]byte)(&r.Metadata), &r.Vector, &document, &start, &end, &r.Object, &r.ETag, &r.UpdatedAt); err != nil {
+		r, err := Scan(rows)
+		if err != nil {
 			return nil, false, err
-		}
-		if document != nil {
-			r.Chunk = &ChunkSpan{*document, start, end}
 		}
 		found, size = append(found, r), size+r.Size()
 	}

@@ -3,15 +3,14 @@ package search
 import (
 	"context"
 
-	"github.com/tenure/tenure/internal/collections"
-	"github.com/tenure/tenure/internal/filter"
 	"github.com/tenure/tenure/internal/postgres"
 	"github.com/tenure/tenure/internal/records"
 )
 
 // byWords is BM25 with k1 = 1.2 and b = 0.75, over the whole collection's statistics.
 // It reads only the postings of the query's terms, and then the records that it returns.
-func (s *Service) byWords(ctx context.Context, c collections.Collection, query string, f *filter.RecordFilter, limit int) ([]Ranked, error) {
+func (s searcher) byWords(ctx context.Context, query string, limit int) ([]Ranked, error) {
+	c, f := s.c, s.Filter
 	args := postgres.Args{c.ID, c.Language, records.Fold(query), limit}
 	where, err := f.SQL("filter", &args)
 	if err != nil {
@@ -23,7 +22,7 @@ func (s *Service) byWords(ctx context.Context, c collections.Collection, query s
 		early = `ORDER BY score DESC, record LIMIT $4`
 	}
 	// OFFSET 0 makes each term one scan of the index, whatever the statistics say.
-	return s.ranking(ctx, f, settings, `
+	return s.ranking(ctx, settings, `score FROM (
 		WITH totals AS (
 			SELECT sum(records)::float8 AS count, sum(length)::float8 AS length FROM collection_tallies WHERE collection_id = $1
 		), wanted AS MATERIALIZED (
@@ -32,11 +31,10 @@ func (s *Service) byWords(ctx context.Context, c collections.Collection, query s
 			FROM totals, unnest(to_tsvector($2::text::regconfig, $3)),
 				LATERAL (SELECT count(*)::float8 AS holders FROM `+c.Postings()+` WHERE term = lexeme COLLATE "C") h
 			WHERE totals.length > 0
-		), scores AS (
-			SELECT record, sum(weight * frequency / (frequency + (1.2 * (1 - 0.75))::float8 + per_word * length)) AS score
-			FROM wanted w, LATERAL (SELECT record, frequency, length FROM `+c.Postings()+` WHERE term = w.term OFFSET 0) p
-			GROUP BY record `+early+`
 		)
-		SELECT `+rankedColumns+`, score FROM scores JOIN `+c.Records()+` ON number = record
+		SELECT record, sum(weight * frequency / (frequency + (1.2 * (1 - 0.75))::float8 + per_word * length)) AS score
+		FROM wanted w, LATERAL (SELECT record, frequency, length FROM `+c.Postings()+` WHERE term = w.term OFFSET 0) p
+		GROUP BY record `+early+`
+		) scores JOIN `+c.Records()+` ON number = record
 		WHERE `+where+` ORDER BY score DESC, record LIMIT $4`, args)
 }

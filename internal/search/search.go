@@ -84,6 +84,8 @@ type Ranked struct {
 	// Document is the record's own id unless it is a chunk.
 	Document string
 	Score    float64
+	// content is set if it came with the ranking.
+	content *records.Content
 }
 
 const rankedColumns = `id, coalesce(document_id, id)`
@@ -93,33 +95,47 @@ func best(ranked []Ranked, limit int) []Ranked {
 	return ranked[:min(len(ranked), limit)]
 }
 
+// searcher is one search.
+type searcher struct {
+	*Service
+	Method
+	c collections.Collection
+	// contents asks for the records with their ranks, and vectors for their vectors too.
+	contents, vectors bool
+}
+
 // Rank returns the best records.
 func (s *Service) Rank(ctx context.Context, c collections.Collection, q Question, m Method, limit int) ([]Ranked, error) {
-	mode, err := m.ModeFor(c, "", q)
+	return searcher{Service: s, Method: m, c: c}.rank(ctx, q, limit)
+}
+
+func (s searcher) rank(ctx context.Context, q Question, limit int) ([]Ranked, error) {
+	mode, err := s.ModeFor(s.c, "", q)
 	if err == nil {
-		err = m.Filter.Check("filter")
+		err = s.Filter.Check("filter")
 	}
 	switch {
 	case err != nil:
 		return nil, err
 	case mode == Lexical:
-		return s.byWords(ctx, c, q.Query, m.Filter, limit)
+		return s.byWords(ctx, q.Query, limit)
 	case q.Vector == nil:
-		vectors, err := s.Embed(ctx, c, []string{q.Query})
+		vectors, err := s.Embed(ctx, s.c, []string{q.Query})
 		if err != nil {
 			return nil, err
 		}
 		q.Vector = vectors[0]
 	}
 	if mode == Vector {
-		return s.byVector(ctx, c, q.Vector, m, limit)
+		return s.byVector(ctx, q.Vector, limit)
 	}
+	s.contents = false // Most of the candidates will not be returned.
 	depth := max(limit, 100)
-	words, err := s.byWords(ctx, c, q.Query, m.Filter, depth)
+	words, err := s.byWords(ctx, q.Query, depth)
 	if err != nil {
 		return nil, err
 	}
-	near, err := s.byVector(ctx, c, q.Vector, m, depth)
+	near, err := s.byVector(ctx, q.Vector, depth)
 	return best(fuse(words, near), limit), err
 }
 
@@ -138,11 +154,12 @@ func fuse(rankings ...[]Ranked) (fused []Ranked) {
 	return fused
 }
 
-// ranking runs a query in one round trip, after the settings that are given as names and values in turn.
-// A filtered one is planned for its values, since they decide which index is of use. Any other is planned once.
-func (s *Service) ranking(ctx context.Context, f *filter.RecordFilter, settings []string, sql string, args postgres.Args) (ranked []Ranked, err error) {
+// ranking selects records by the rest of a query, which begins with their score. It takes one
+// round trip, with the settings that are given as names and values in turn.
+// A filtered query is planned for its values, since they decide which index is of use. Any other is planned once.
+func (s searcher) ranking(ctx context.Context, settings []string, rest string, args postgres.Args) (ranked []Ranked, err error) {
 	plans := "force_generic_plan"
-	if f != nil {
+	if s.Filter != nil {
 		plans = "force_custom_plan"
 	}
 	var calls []string
@@ -152,12 +169,26 @@ func (s *Service) ranking(ctx context.Context, f *filter.RecordFilter, settings 
 	}
 	var batch pgx.Batch
 	batch.Queue("SELECT "+strings.Join(calls, ", "), values...)
-	batch.Queue(sql, args...).Query(func(rows pgx.Rows) (err error) {
-		ranked, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Ranked])
+	columns := rankedColumns
+	if s.contents {
+		columns = records.Columns(s.vectors)
+	}
+	batch.Queue("SELECT "+columns+", "+rest, args...).Query(func(rows pgx.Rows) (err error) {
+		ranked, err = pgx.CollectRows(rows, s.scanRanked)
 		return err
 	})
 	err = s.DB.SendBatch(ctx, &batch).Close()
 	return ranked, err
+}
+
+func (s searcher) scanRanked(row pgx.CollectableRow) (r Ranked, err error) {
+	if !s.contents {
+		err = row.Scan(&r.ID, &r.Document, &r.Score)
+		return r, err
+	}
+	record, err := records.Scan(row, &r.Score)
+	r.ID, r.content = record.ID, &record.Content
+	return r, err
 }
 
 // SearchHit is a record that a search found.
@@ -169,19 +200,22 @@ type SearchHit struct { //nolint:revive // The name is a model's in the contract
 
 // Find returns the best records with their contents.
 func (s *Service) Find(ctx context.Context, c collections.Collection, q Question, m Method, limit int, vectors bool) (hits []SearchHit, err error) {
-	ranked, err := s.Rank(ctx, c, q, m, limit)
+	// A hundred records cannot be too large together, and come with the ranking to save a round trip.
+	ranked, err := searcher{s, m, c, limit <= 100, vectors}.rank(ctx, q, limit)
 	if err != nil {
 		return nil, err
 	}
-	ids := make([]string, len(ranked))
-	for i, r := range ranked {
-		ids[i] = r.ID
+	var unread []string
+	for _, r := range ranked {
+		if r.content == nil {
+			unread = append(unread, r.ID)
+		}
 	}
 	// The filter applies again, for a record that has changed since it was ranked.
-	found, err := records.Load(ctx, s.DB, c, ids, m.Filter, vectors)
+	found, err := records.Load(ctx, s.DB, c, unread, m.Filter, vectors)
 	for _, r := range ranked {
-		if record, ok := found[r.ID]; ok {
-			hits = append(hits, SearchHit{r.ID, float32(r.Score), record.Content})
+		if record, ok := found[r.ID]; ok || r.content != nil {
+			hits = append(hits, SearchHit{r.ID, float32(r.Score), *cmp.Or(r.content, &record.Content)})
 		}
 	}
 	return hits, err

@@ -12,9 +12,10 @@ import (
 )
 
 // byVector scores by cosine similarity, by dot product, or by distance below zero.
-func (s *Service) byVector(ctx context.Context, c collections.Collection, vector []float32, m Method, limit int) ([]Ranked, error) {
+func (s searcher) byVector(ctx context.Context, vector []float32, limit int) ([]Ranked, error) {
+	c, m := s.c, s.Method
 	if !c.Indexed {
-		return s.scan(ctx, c, vector, m, limit)
+		return s.scan(ctx, vector, limit)
 	}
 	args := postgres.Args{vector, limit}
 	where, err := m.Filter.SQL("filter", &args)
@@ -28,26 +29,27 @@ func (s *Service) byVector(ctx context.Context, c collections.Collection, vector
 	}
 	// The subquery makes the cast happen once.
 	distances := `
-		SELECT ` + rankedColumns + ` AS document, ` + c.AsVector("vector") + operator + `(SELECT ` + c.AsVector("$1::real[]") + `) AS distance
+		SELECT *, ` + c.AsVector("vector") + operator + `(SELECT ` + c.AsVector("$1::real[]") + `) AS distance
 		FROM ` + c.Records() + ` WHERE vector IS NOT NULL AND ` + where
 	if !m.Exact {
 		settings := []string{"hnsw.ef_search", strconv.Itoa(min(max(2*limit, 100), 1000)), "hnsw.iterative_scan", "relaxed_order"}
 		if m.Filter == nil {
 			settings = append(settings, "enable_sort", "off")
 		}
-		ranked, err := s.ranking(ctx, m.Filter, settings, `SELECT id, document, `+score+` FROM (`+distances+` ORDER BY distance LIMIT $2) d`, args)
+		ranked, err := s.ranking(ctx, settings, score+` FROM (`+distances+` ORDER BY distance LIMIT $2) d`, args)
 		// The index gives up after a bounded walk, perhaps before it reaches the records that match.
 		if err != nil || len(ranked) == limit {
 			return best(ranked, limit), err
 		}
 	}
-	return s.ranking(ctx, m.Filter, nil, `SELECT id, document, `+score+` AS score FROM (`+distances+`) d ORDER BY score DESC, id LIMIT $2`, args)
+	return s.ranking(ctx, nil, score+` AS score FROM (`+distances+`) d ORDER BY score DESC, id LIMIT $2`, args)
 }
 
 // scan compares every vector here, which is many times faster than SQL can without pgvector.
-func (s *Service) scan(ctx context.Context, c collections.Collection, vector []float32, m Method, limit int) (ranked []Ranked, err error) {
+func (s searcher) scan(ctx context.Context, vector []float32, limit int) (ranked []Ranked, err error) {
+	c := s.c
 	var args postgres.Args
-	where, err := m.Filter.SQL("filter", &args)
+	where, err := s.Filter.SQL("filter", &args)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +67,7 @@ func (s *Service) scan(ctx context.Context, c collections.Collection, vector []f
 			x, y := float64(q), float64(math.Float32frombits(binary.BigEndian.Uint32(row[2][header+element*i+4:])))
 			dot, ours, theirs, apart = dot+x*y, ours+x*x, theirs+y*y, apart+(x-y)*(x-y)
 		}
-		r := Ranked{string(row[0]), string(row[1]), dot}
+		r := Ranked{ID: string(row[0]), Document: string(row[1]), Score: dot}
 		switch c.Metric {
 		case collections.Cosine:
 			r.Score /= math.Sqrt(ours * theirs)
