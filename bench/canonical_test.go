@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"hash/maphash"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -19,8 +21,11 @@ import (
 	"github.com/gin-gonic/gin"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/op"
 	. "github.com/tenure/tenure/internal/testkit"
 	"github.com/tenure/tenure/internal/token"
+	"github.com/tenure/tenure/internal/traces"
 )
 
 const (
@@ -220,4 +225,25 @@ func BenchmarkCanonicalExport(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 		})
 	}
+}
+
+// BenchmarkTraceRecord is the whole cost of one trace, Postgres's part included, in batches as a busy frontend writes them.
+func BenchmarkTraceRecord(b *testing.B) {
+	const batches, each = 101, 500
+	recorder := traces.New(New(b).DB, slog.New(slog.DiscardHandler))
+	defer recorder.Close()
+	write := &op.Operation{Spec: op.Spec{ID: "commit_transaction", Effect: op.Keyed}}
+	call := &op.Call{Caller: &auth.Caller{Tenant: "acme", Subject: "admin", CredentialID: token.New("key")}, Surface: op.REST}
+	var times []time.Duration
+	for range batches {
+		start := time.Now()
+		for range each {
+			_, ended := recorder.Observe(op.WithRequestID(b.Context(), token.New("req")), write)
+			ended(op.Outcome{Call: call, Started: start})
+		}
+		Check(b, recorder.Flush(b.Context()))
+		times = append(times, time.Since(start))
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(slices.Sorted(slices.Values(times))[batches/2].Seconds()*1e6/each, "µs/trace")
 }
