@@ -82,17 +82,30 @@ func (e *endpoint) outcome(ctx context.Context, r *sdk.CallToolRequest, response
 		t.ResultType = "task"
 		return t
 	}
-	return toolResult(encode(response.Value), false)
+	return resultOf(encode(response.Value), false)
 }
 
-func toolResult(value []byte, isError bool) *sdk.CallToolResult {
-	return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: string(value)}}, StructuredContent: stdjson.RawMessage(value), IsError: isError}
+// toolResult is sdk.CallToolResult for one JSON value. That type encodes its content three times over.
+type toolResult struct {
+	acknowledgement
+	Content           []textContent      `json:"content"`
+	StructuredContent stdjson.RawMessage `json:"structuredContent"`
+	IsError           bool               `json:"isError,omitempty"`
+}
+
+type textContent struct {
+	Type string `json:"type"`
+	Text string `json:"text"`
+}
+
+func resultOf(value []byte, isError bool) *toolResult {
+	return &toolResult{acknowledgement{ResultType: "complete"}, []textContent{{"text", string(value)}}, value, isError}
 }
 
 // refusal is a result, not an error of the protocol, so that a model reads it and can mend its call.
 func refusal(ctx context.Context, p *problem.Problem) sdk.Result {
 	exchangeOf(ctx).refuse(p)
-	return toolResult(encode(p), true)
+	return resultOf(encode(p), true)
 }
 
 const keyInMeta = "tenure/idempotency-key"

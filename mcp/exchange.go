@@ -42,6 +42,8 @@ type exchange struct {
 	// refusal replaces the SDK's answer, unless that has begun.
 	refusal         atomic.Pointer[problem.Problem]
 	begun, replaced bool
+	// answered is set when nothing is left to send but the result.
+	answered atomic.Bool
 }
 
 type exchangeKey struct{}
@@ -173,8 +175,10 @@ func (x *exchange) Write(p []byte) (int, error) {
 }
 
 func (x *exchange) Flush() {
-	x.WriteHeader(http.StatusOK)
-	_ = http.NewResponseController(x.ResponseWriter).Flush()
+	// The last event leaves with the end of the response, in one write.
+	if x.WriteHeader(http.StatusOK); !x.answered.Load() || x.id == nil {
+		_ = http.NewResponseController(x.ResponseWriter).Flush()
+	}
 }
 
 // encode is for values that are made of checked JSON and clean text, and so cannot fail.

@@ -102,6 +102,7 @@ func (e *endpoint) dispatch(next sdk.MethodHandler) sdk.MethodHandler {
 				result, err = nil, rpcError(ctx, e.Registry.Explain(ctx, fmt.Errorf("panic in %s: %v\n%s", method, v, debug.Stack())))
 			}
 			e.Count(method, err != nil)
+			exchangeOf(ctx).answered.Store(true)
 		}()
 		switch r := request.(type) {
 		case *sdk.ListToolsRequest:

@@ -43,20 +43,13 @@ type task struct {
 	PollIntervalMs int       `json:"pollIntervalMs"`
 
 	InputRequests map[string]elicitation `json:"inputRequests,omitempty"`
-	Result        *taskResult            `json:"result,omitempty"`
+	Result        *toolResult            `json:"result,omitempty"`
 	Error         *jsonrpc.Error         `json:"error,omitempty"`
 }
 
 type elicitation struct {
 	Method string           `json:"method"`
 	Params sdk.ElicitParams `json:"params"`
-}
-
-type taskResult struct {
-	ResultType        string          `json:"resultType"`
-	Content           []sdk.Content   `json:"content"`
-	StructuredContent json.RawMessage `json:"structuredContent"`
-	IsError           bool            `json:"isError,omitempty"`
 }
 
 // addTaskMethods makes the methods known to the SDK. The endpoint's dispatch serves them, since it alone sees the client's capabilities.
@@ -190,7 +183,7 @@ func detailedTask(run runs.Run, client *sdk.ClientCapabilities) *task {
 		if run.Error != nil {
 			value = encode(run.Error)
 		}
-		t.Result = &taskResult{"complete", []sdk.Content{&sdk.TextContent{Text: string(value)}}, value, run.Error != nil}
+		t.Result = resultOf(value, run.Error != nil)
 	}
 	return t
 }

@@ -68,6 +68,10 @@ func callTaskFixture(ctx context.Context, next mcp.MethodHandler, r *mcp.CallToo
 	if err != nil {
 		return nil, err
 	}
-	id := Response{Body: started.(*mcp.CallToolResult).StructuredContent.(json.RawMessage)}.Raw("id")
+	text, err := json.Marshal(started)
+	if err != nil {
+		return nil, err
+	}
+	id := Response{Body: text}.Raw("structuredContent.id")
 	return call("tenure_get_run_v1", Object{"run_id": json.RawMessage(id), "wait_seconds": 20})
 }
