@@ -248,9 +248,7 @@ func (a *admission) findBound(ctx context.Context) error {
 const caseConflict = "case_conflict"
 
 func conflictAt(location, message string) error {
-	p := problem.Conflict(caseConflict, "%s: %s", location, message)
-	p.Errors = []problem.FieldError{{Location: location, Message: message}}
-	return p
+	return problem.Conflict(caseConflict, "%s", message).At(location)
 }
 
 func indexed(array string, i int) string { return fmt.Sprintf("%s[%d]", array, i) }

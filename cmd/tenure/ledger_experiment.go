@@ -63,18 +63,9 @@ func (c *ledgerClient) runExperiment(ctx context.Context, request experimentRequ
 		return err
 	}
 	notice("Experiment %s: %d cases on handler %s", run.ID, len(request.Cases), request.Handler)
-	var status statusLine
-	err = c.followRun(ctx, run.ID, func(e runs.HistoryEntry) {
-		if e.Progress != nil {
-			status.set(describeProgress(*e.Progress))
-		}
-	})
-	if status.clear(); err == nil {
-		err = c.call(ctx, "GET "+runPath(run.ID), nil, &run)
-	}
-	switch {
+	switch run, err = c.awaitRun(ctx, run.ID); {
 	case err != nil:
-		return fmt.Errorf("%w\nThe experiment goes on: \"tenure runs watch %s\" follows it, and \"tenure runs cancel %[2]s\" stops it", err, run.ID)
+		return err
 	case run.Error != nil:
 		return fmt.Errorf("the experiment failed: %s", printable(run.Error.Message))
 	case run.Status != runs.Succeeded:

@@ -64,24 +64,6 @@ func procedureFlags(cmd *cobra.Command, id *string, phase *ledger.Phase) {
 	})
 }
 
-// assignments is a repeated flag of the form NAME=VALUE. Unlike pflag's own, its values may hold commas.
-type assignments map[string]string
-
-func (assignments) Type() string   { return "assignment" }
-func (assignments) String() string { return "" }
-
-func (a assignments) Set(text string) error {
-	field, value, _ := strings.Cut(text, "=")
-	if value == "" {
-		return errors.New("must be a field, = and a value")
-	}
-	if a[field] != "" {
-		return fmt.Errorf("%s is given twice", field)
-	}
-	a[field] = value
-	return nil
-}
-
 func (c *ledgerClient) runImport(ctx context.Context, o importOptions) error {
 	s, err := c.subject(ctx, o.procedure)
 	if err != nil {

@@ -93,16 +93,8 @@ func (i *recordImport) run(ctx context.Context, collection, path string) (err er
 	if err != nil {
 		return err
 	}
-	fmt.Fprintln(os.Stderr, "importing as", run.ID)
-	err = i.followRun(ctx, run.ID, func(e runs.HistoryEntry) {
-		if e.Progress != nil || e.Error != nil && e.Status == runs.Queued {
-			fmt.Fprintln(os.Stderr, printable(describeEntry(e)))
-		}
-	})
-	if err == nil {
-		err = i.call(ctx, "GET "+runPath(run.ID), nil, &run)
-	}
-	switch {
+	notice("importing as %s", run.ID)
+	switch run, err = i.awaitRun(ctx, run.ID); {
 	case err != nil:
 		return err
 	case run.Status == runs.Succeeded:
@@ -130,7 +122,7 @@ func (i *recordImport) prepare(ctx context.Context, collection string) error {
 	switch {
 	case absent || i.settings != (recordImport{}).settings:
 		if err = i.call(ctx, "PUT "+path, i.settings, nil); err == nil && absent {
-			fmt.Fprintln(os.Stderr, "made collection", collection)
+			notice("made collection %s", collection)
 		}
 	case problem.Is(err, "forbidden"):
 		return nil // A key may write what it cannot read.
@@ -148,7 +140,7 @@ type reporting struct {
 func (r *reporting) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
 	if r.sent += n; time.Since(r.last) > 2*time.Second {
-		fmt.Fprintf(os.Stderr, "sent %d MiB\n", r.sent>>20)
+		notice("sent %d MiB", r.sent>>20)
 		r.last = time.Now()
 	}
 	return n, err

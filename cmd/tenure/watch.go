@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -16,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenure/tenure/internal/lease"
+	"github.com/tenure/tenure/internal/problem"
 	"github.com/tenure/tenure/internal/rest"
 	"github.com/tenure/tenure/internal/runs"
 )
@@ -29,9 +31,9 @@ func watchRunCommand(c *client) *cobra.Command {
 }
 
 func (c *client) watchRun(ctx context.Context, id string) error {
-	var run runs.Run
-	err := c.followRun(ctx, id, func(e runs.HistoryEntry) {
-		fmt.Fprintln(os.Stderr, e.At.Local().Format(time.TimeOnly), printable(describeEntry(e)))
+	ended, err := c.followRun(ctx, id, func(e runs.HistoryEntry) {
+		notice("%s %s", e.At.Local().Format(time.TimeOnly), describeEntry(e))
+		var run runs.Run
 		if e.Type != "suspended" || c.call(ctx, "GET "+runPath(id), nil, &run) != nil {
 			return
 		}
@@ -42,20 +44,44 @@ func (c *client) watchRun(ctx context.Context, id string) error {
 		}
 	})
 	if err == nil {
-		run = runs.Run{}
-		err = c.call(ctx, "GET "+runPath(id), nil, &run)
+		err = c.showRun(ended)
 	}
-	if err == nil {
-		err = c.showRun(run)
-	}
-	if err == nil && run.Status != runs.Succeeded {
+	if err == nil && ended.Status != runs.Succeeded {
 		return exitCode(1)
 	}
 	return err
 }
 
-// followRun gives each entry of a run's history once, until the run has ended. It outlasts a frontend's restart.
-func (c *client) followRun(ctx context.Context, id string, each func(runs.HistoryEntry)) error {
+// awaitRun returns a run once it has ended, and shows its progress and its retries until then.
+func (c *client) awaitRun(ctx context.Context, id string) (runs.Run, error) {
+	var status statusLine
+	defer status.clear()
+	return c.followRun(ctx, id, func(e runs.HistoryEntry) {
+		if e.Progress != nil {
+			status.set(describeProgress(*e.Progress))
+		} else if e.Error != nil && e.Status == runs.Queued {
+			status.clear()
+			notice("%s", describeEntry(e))
+		}
+	})
+}
+
+// followRun gives each entry of a run's history once, and returns the run when it has ended.
+func (c *client) followRun(ctx context.Context, id string, each func(runs.HistoryEntry)) (run runs.Run, err error) {
+	if err = c.streamHistory(ctx, id, each); err == nil {
+		err = c.call(ctx, "GET "+runPath(id), nil, &run)
+	}
+	if ctx.Err() != nil {
+		err = errors.New("interrupted")
+	}
+	if err != nil && problem.As(err) == nil {
+		err = fmt.Errorf("%w\nThe run goes on: \"tenure runs watch %s\" follows it, and \"tenure runs cancel %[2]s\" stops it", err, id)
+	}
+	return run, err
+}
+
+// streamHistory outlasts a frontend's restart.
+func (c *client) streamHistory(ctx context.Context, id string, each func(runs.HistoryEntry)) error {
 	if err := c.connect(); err != nil {
 		return err
 	}

@@ -204,20 +204,13 @@ func (t *transaction) writeDocument(location string, w DocumentWrite, written *W
 func (w DocumentWrite) check(location string, latest int64) error {
 	switch {
 	case w.IfAbsent && latest > 0:
-		return at(location+".if_absent", problem.Stale("%s has revision %d, and a deleted id stays taken: to write over it, give if_revision", w.DocumentRef, latest))
+		return problem.Stale("%s has revision %d, and a deleted id stays taken: to write over it, give if_revision", w.DocumentRef, latest).At(location + ".if_absent")
 	case w.IfRevision != 0 && latest == 0:
-		return at(location+".if_revision", problem.Stale("%s does not exist: to create it, give if_absent", w.DocumentRef))
+		return problem.Stale("%s does not exist: to create it, give if_absent", w.DocumentRef).At(location + ".if_revision")
 	case w.IfRevision != 0 && latest != w.IfRevision:
-		return at(location+".if_revision", problem.Stale("the revision is %d, not %d, of %s: read it again", latest, w.IfRevision, w.DocumentRef))
+		return problem.Stale("the revision is %d, not %d, of %s: read it again", latest, w.IfRevision, w.DocumentRef).At(location + ".if_revision")
 	}
 	return nil
-}
-
-// at says which item of a transaction a refusal is about.
-func at(location string, p *problem.Problem) error {
-	p.Errors = []problem.FieldError{{Location: location, Message: p.Detail}}
-	p.Detail = location + ": " + p.Detail
-	return p
 }
 
 func (t *transaction) changeFences(changes []FenceChange) {
@@ -234,7 +227,7 @@ func (t *transaction) changeFences(changes []FenceChange) {
 			if err := row.Scan(&holder); err != nil || holder == f.Owner {
 				return err
 			}
-			return at(fmt.Sprintf("fences[%d]", i), problem.Conflict("fence_held", "owner %q holds fence %q on %q", holder, f.Name, f.Value))
+			return problem.Conflict("fence_held", "owner %q holds fence %q on %q", holder, f.Name, f.Value).At(fmt.Sprintf("fences[%d]", i))
 		})
 	}
 }

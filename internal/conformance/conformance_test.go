@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"go.yaml.in/yaml/v3"
+	"github.com/goccy/go-yaml"
 
 	"github.com/tenure/tenure/internal/server"
 	. "github.com/tenure/tenure/internal/testkit"

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"github.com/goccy/go-yaml"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/tenure/tenure/internal/auth"
 	"github.com/tenure/tenure/internal/problem"
@@ -27,18 +29,18 @@ type rule struct {
 type rules []rule
 
 func readRules(path string) (rules, error) {
-	file, err := os.Open(path)
+	text, err := os.ReadFile(path)
+	if err == nil {
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	}
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
 	var document struct {
 		Rules rules `yaml:"rules"`
 	}
-	decoder := yaml.NewDecoder(file)
-	decoder.KnownFields(true)
-	if err := decoder.Decode(&document); err != nil {
-		return nil, fmt.Errorf("%s is not YAML with a list under \"rules\": %w", path, err)
+	if err := yaml.UnmarshalWithOptions(text, &document, yaml.Strict()); err != nil {
+		return nil, fmt.Errorf("%s: %s", path, yaml.FormatError(err, false, false))
 	}
 	if len(document.Rules) == 0 {
 		return nil, fmt.Errorf("%s has no rules", path)

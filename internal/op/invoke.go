@@ -36,7 +36,7 @@ type Response struct {
 
 // Invoke validates, authorizes and runs a call.
 func (r *Registry) Invoke(ctx context.Context, o *Operation, req Request) (Response, *problem.Problem) {
-	if !o.Transfers() {
+	if !o.transfers() {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, o.Timeout)
 		defer cancel()

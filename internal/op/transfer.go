@@ -94,14 +94,14 @@ type Download struct {
 	Write func(io.Writer) error
 }
 
-// Transfers reports whether the request or the response is a stream of bytes.
-func (o *Operation) Transfers() bool { return o.Upload != "" || o.Download != "" }
+// transfers reports whether the request or the response is a stream of bytes.
+func (o *Operation) transfers() bool { return o.Upload != "" || o.Download != "" }
 
 func (o *Operation) checkTransfer() error {
 	switch {
 	case (o.Download != "") != (o.out == reflect.TypeFor[Download]()):
 		return errors.New("must return a Download exactly when it states Download")
-	case o.Transfers() && o.MCP != "":
+	case o.transfers() && o.MCP != "":
 		return errors.New("transfers bytes, and so cannot be on MCP")
 	}
 	return nil

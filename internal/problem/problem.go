@@ -97,6 +97,11 @@ func Stale(format string, args ...any) *Problem {
 	return New(http.StatusPreconditionFailed, "precondition_failed", format, args...)
 }
 
+// At returns p as a refusal of one place in the request.
+func (p *Problem) At(location string) *Problem {
+	return about(p.Status, p.Code, []FieldError{{location, p.Detail}})
+}
+
 // As returns the problem in err's chain, or nil.
 func As(err error) *Problem {
 	p, _ := errors.AsType[*Problem](err)

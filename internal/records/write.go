@@ -140,19 +140,14 @@ type RecordWrite struct {
 }
 
 func (w RecordWrite) allows(i int, before string) error {
-	var p *problem.Problem
-	at := fmt.Sprintf("records[%d].if_match", i)
+	at := fmt.Sprintf("records[%d].", i)
 	switch {
 	case w.IfAbsent && before != "":
-		at = fmt.Sprintf("records[%d].if_absent", i)
-		p = problem.Stale("%s: record %q exists, with etag %s", at, w.ID, before)
+		return problem.Stale("record %q exists, with etag %s", w.ID, before).At(at + "if_absent")
 	case w.IfMatch == "" || w.IfMatch == before:
 		return nil
 	case before == "":
-		p = problem.Stale("%s: there is no record %q", at, w.ID)
-	default:
-		p = problem.Stale("%s: the etag of record %q is now %s", at, w.ID, before)
+		return problem.Stale("there is no record %q", w.ID).At(at + "if_match")
 	}
-	p.Errors = []problem.FieldError{{Location: at, Message: "does not hold"}}
-	return p
+	return problem.Stale("the etag of record %q is now %s", w.ID, before).At(at + "if_match")
 }

@@ -26,12 +26,9 @@ func shapeOf(schema []byte) (s shape) {
 	return s
 }
 
-// IsObject reports whether a schema describes an object.
-func IsObject(schema []byte) bool { return shapeOf(schema).Type == "object" }
-
 // AcceptToolInput refuses an input schema that an MCP tool cannot have.
 func AcceptToolInput(location string, schema []byte) error {
-	if !IsObject(schema) {
+	if shapeOf(schema).Type != "object" {
 		return problem.Invalid(location, `must have "type": "object", because an MCP tool takes named arguments`)
 	}
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(schema))

@@ -241,7 +241,7 @@ func TestUnsafeIdentitySettingsStopTheStart(t *testing.T) {
 		"https URL": func(s *server.Settings) {
 			s.Identity.Issuer, s.Identity.RulesFile = "http://id.example", file(t, rules)
 		},
-		"line 2": func(s *server.Settings) { s.Identity.RulesFile = file(t, "rules:\n- {source: oidc, mtach: {a: b}}") },
+		`[2:18] unknown field "mtach"`: func(s *server.Settings) { s.Identity.RulesFile = file(t, "rules:\n- {source: oidc, mtach: {a: b}}") },
 		"rule 1: grant": func(s *server.Settings) {
 			s.Identity.RulesFile = file(t, "\ufeffrules:\r\n- {source: oidc, tenant: a, grants: [root]}\r\n")
 		},

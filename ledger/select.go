@@ -1,0 +1,40 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tenure/tenure/internal/op"
+)
+
+type selectRequest struct {
+	op.Namespaced
+	PolicyID            string `json:"policy_id" is:"nonblank" maxBytes:"512"`
+	ContextID           string `json:"context_id" is:"nonblank" maxBytes:"512"`
+	MaxInstructionBytes *int   `json:"max_instruction_bytes,omitzero" minimum:"0" doc:"Leave out procedures whose instructions are longer."`
+}
+
+// ProcedureSelection says what to run: a procedure, or the baseline and why.
+type ProcedureSelection struct {
+	Type             string     `json:"type" enum:"procedure,baseline"`
+	Procedure        *Procedure `json:"procedure,omitzero"`
+	BaselineRevision string     `json:"baseline_revision,omitzero"`
+	Reason           string     `json:"reason,omitzero"`
+}
+
+func (s *Service) selectProcedure(ctx context.Context, c *op.Call, in selectRequest) (ProcedureSelection, error) {
+	p, err := scanProcedure(s.db.QueryRow(ctx, `SELECT `+procedureColumns+fromProcedures+`
+		AND policy_id = $3 AND context_id = $4 AND state = 'Active' AND instruction_bytes <= coalesce($5::bigint, 65536)
+		ORDER BY rank DESC, id LIMIT 1`, c.Tenant, c.Namespace, in.PolicyID, in.ContextID, in.MaxInstructionBytes))
+	if !errors.Is(err, pgx.ErrNoRows) {
+		return ProcedureSelection{Type: "procedure", Procedure: &p}, err
+	}
+	// A mistyped id must not pass for a sound answer.
+	if _, _, err := policies.read(ctx, s.db, c.Tenant, in.PolicyID); err != nil {
+		return ProcedureSelection{}, err
+	}
+	setting, _, err := contexts.read(ctx, s.db, c.Tenant, in.ContextID)
+	return ProcedureSelection{Type: "baseline", BaselineRevision: setting.BaselineRevision, Reason: "no_qualified_compatible_procedure"}, err
+}
