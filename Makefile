@@ -4,10 +4,10 @@ export PATH := $(TOOLS)/bin:$(PATH)
 PYTHON_BIN := $(TOOLS)/python/bin
 NODE_BIN := sdk/typescript/node_modules/.bin
 
-.PHONY: test chaos bench fuzz compat release conformance lint generate lint-sdks format-sdks packages sdk-tools
+.PHONY: test chaos bench fuzz compat release conformance lint generate lint-sdks format-sdks packages tools sdk-tools
 
 test: sdk-tools ## Run every test against real Postgres and Temporal, which are installed if missing.
-	go test -race -count=1 -timeout 15m ./...
+	go test -race -vet=off -p 3 -count=1 -timeout 15m ./...
 
 chaos: ## Kill, pause and restart every process under load, and check what is stored.
 	go test -count=1 -timeout 30m -v ./internal/chaos -faults 63 -operations 2000
@@ -52,6 +52,8 @@ format-sdks: sdk-tools ## Format the Python and the TypeScript.
 packages: sdk-tools ## Build the wheel, the source archive and the npm tarball into dist/.
 	$(PYTHON_BIN)/python -m build --no-isolation --outdir dist sdk/python
 	cd sdk/typescript && npm pack --pack-destination ../../dist
+
+tools: sdk-tools $(addprefix $(TOOLS)/bin/,golangci-lint actionlint workflowcheck oasdiff) ## Install what test and lint need.
 
 sdk-tools:
 	@scripts/install-sdk-tools

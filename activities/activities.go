@@ -51,7 +51,7 @@ func (a *Activities) work(ctx context.Context, work workflows.Work) (workflows.N
 		runner.Run(runs.WithOrigin(a.Abandon, grant.Origin), h, *grant.Lease, asked)
 	} else if _, err := service.Fail(ctx, lease.Fail{Ref: lease.Ref{Token: grant.Lease.Token}, Error: lease.RunError{
 		Code:    "unknown_handler",
-		Message: fmt.Sprintf("worker %s has no handler %q: give every \"tenure worker\" the frontend's version and --examples", a.Worker, grant.Lease.Handler),
+		Message: fmt.Sprintf("worker %s has no handler %q: give every \"tenure worker\" the frontend's version", a.Worker, grant.Lease.Handler),
 	}}); err != nil {
 		return workflows.Next{}, err
 	}

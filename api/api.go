@@ -48,7 +48,11 @@ func New(config Config) http.Handler {
 	router.RedirectTrailingSlash = false
 	router.Use(f.correlate, f.limitHeaders, f.checkHost, f.checkOrigin)
 	router.NoRoute(func(c *gin.Context) {
-		f.refuse(c, problem.NotFound("there is no such route: /docs lists them"))
+		advice := "/docs lists them"
+		if strings.HasPrefix(c.Request.URL.Path, "/mcp") {
+			advice = "/mcp is served with --mcp, and /mcp/legacy with --mcp-legacy"
+		}
+		f.refuse(c, problem.NotFound("there is no such route: %s", advice))
 	})
 	router.NoMethod(func(c *gin.Context) {
 		f.refuse(c, problem.New(http.StatusMethodNotAllowed, "method_not_allowed", "this route takes %s", c.Writer.Header().Get("Allow")))

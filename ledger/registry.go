@@ -67,7 +67,7 @@ func (k catalog[T]) register(ctx context.Context, db postgres.Querier, c *op.Cal
 // requireSame refuses other content under an id that is taken.
 func requireSame[T any](kind, id string, first, again T) error {
 	if field := firstDifference(first, again); field != "" {
-		return problem.Conflict(kind+"_conflict", "%s %q is registered with another %s, and cannot change: use a new id", kind, id, field)
+		return problem.Conflict(kind+"_conflict", "%s %q is registered already, differs in %s, and cannot change: use a new id", kind, id, field)
 	}
 	return nil
 }

@@ -66,7 +66,7 @@ func keysCommand() *cobra.Command {
 	f.StringVar(&tenant, "tenant", "", "the key's tenant")
 	f.StringVar(&subject, "subject", "", "who the key speaks for")
 	f.StringArrayVar(&grants, "grant", nil, "`CAPABILITY[:NAMESPACE[:HANDLER]]`, each of which may be *; repeat for more")
-	f.DurationVar(&lifetime, "expires-in", 0, "how long the key lasts, such as 720h (default for ever)")
+	f.Var((*age)(&lifetime), "expires-in", "how long the key lasts, such as 30d or 12h (default for ever)")
 	for _, name := range []string{"tenant", "subject", "grant"} {
 		cobra.CheckErr(create.MarkFlagRequired(name))
 	}
@@ -79,6 +79,9 @@ func keysCommand() *cobra.Command {
 			g, err := auth.ParseGrant(text)
 			if err != nil {
 				return fmt.Errorf("--grant %s: %w", text, err)
+			}
+			if why := g.Void(); why != "" {
+				notice("--grant %s gives nothing: %s.", text, why)
 			}
 			request.Grants = append(request.Grants, g)
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenure/tenure/internal/experiments"
+	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/results"
 	"github.com/tenure/tenure/internal/runs"
 	"github.com/tenure/tenure/ledger"
@@ -63,7 +64,9 @@ func (c *ledgerClient) runExperiment(ctx context.Context, request experimentRequ
 		return err
 	}
 	notice("Experiment %s: %d cases on handler %s", run.ID, len(request.Cases), request.Handler)
-	switch run, err = c.awaitRun(ctx, run.ID); {
+	stop := c.reportFailedChild(ctx, run.ID)
+	run, err = c.awaitRun(ctx, run.ID)
+	switch stop(); {
 	case err != nil:
 		return err
 	case run.Error != nil:
@@ -77,4 +80,32 @@ func (c *ledgerClient) runExperiment(ctx context.Context, request experimentRequ
 	}
 	s.Procedure = result.Procedure
 	return c.conclude(s, fmt.Sprint(result.CasesUsed, " used"), result.CasesSkipped, result.CasesSaved)
+}
+
+// reportFailedChild tells why a child failed as soon as one has, since a fault in the handler spends every case.
+func (c *ledgerClient) reportFailedChild(ctx context.Context, experiment string) (stop func()) {
+	ended, done := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(done)
+		for last := false; !last; {
+			select {
+			case <-ended:
+				last = true
+			case <-time.After(2 * time.Second):
+			}
+			var failed op.Page[runs.RunSummary]
+			if c.call(ctx, "GET /v1/runs"+c.inNamespace()+"&status=failed&limit=1&parent_id="+experiment, nil, &failed) != nil {
+				return // The key may lack run_read.
+			}
+			for _, child := range failed.Items {
+				notice("Child run %s failed, and its case is spent: %s", child.ID, child.Error.Message)
+				notice(`If the handler is at fault, stop the rest with "tenure runs cancel %s".`, experiment)
+				return
+			}
+		}
+	}()
+	return func() {
+		close(ended)
+		<-done
+	}
 }

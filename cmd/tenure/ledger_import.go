@@ -81,6 +81,9 @@ func (c *ledgerClient) runImport(ctx context.Context, o importOptions) error {
 		return err
 	}
 	if o.dryRun {
+		if over := read.OverBudget(&s.Policy); over > 0 {
+			notice("Check the units: %d cases are over budget, and one can reject the procedure for good. The policy's %s.", over, s.Budget())
+		}
 		return c.show(plan, []string{"Cases", fmt.Sprint(plan.Cases)}, []string{"Already recorded", fmt.Sprint(plan.Recorded)},
 			[]string{"Of the others", verdict.Outcomes(plan.Outcomes)}, []string{"Sent", "none: this was a dry run"})
 	}

@@ -1,6 +1,7 @@
 package main_test
 
 import (
+	"errors"
 	"fmt"
 	"html"
 	"os"
@@ -116,6 +117,7 @@ func TestImportSendsNothingThatItWouldRegret(t *testing.T) {
 	Contains(t, u.load(1, wins, "--set", "baseline_revision=v0"), "is not the procedure's")
 	Contains(t, u.load(1, wins, "--set", "status=cancelled"), "status is cancelled")
 	Contains(t, u.load(1, wins, "--baseline", "a", "--candidate", "b"), "one FILE, or both")
+	Contains(t, u.load(0, resultRows("cents", 5, "0,1,3,1"), "--dry-run"), "5 cases are over budget", "max_cost_units is 0.05")
 	Equal(t, u.procedure().Raw("outcomes"), `{"accepted":1}`)
 
 	Contains(t, u.load(4, gaps, "--allow-unmeasured"), "1 accepted, 1 rejected, 3 unknown_consumption")
@@ -159,6 +161,9 @@ func TestExperimentCommandExitsWithTheState(t *testing.T) {
 	u := newLedgerUser(t, WithTemporal(t))
 	u.Worker()
 	u.Serve(tenure.NewHandler("agent", tenure.Options{}, func(_ *tenure.Context, in Object) (Object, error) {
+		if in["input"] == "nobody" {
+			return nil, tenure.Permanent("bug", errors.New("no such arm"))
+		}
 		return Object{"utility": in["arm"] == in["input"], "cost_units": 0, "latency_ms": 1}, nil
 	}))
 	experiment := func(code int, winner string, cases int, flags ...string) string {
@@ -172,5 +177,6 @@ func TestExperimentCommandExitsWithTheState(t *testing.T) {
 	Contains(t, experiment(1, "candidate", 1, "--handler", "absent"), `"absent"`)
 	Contains(t, experiment(4, "candidate", 2), "0% 0 trials: evidence 0.00, and 3.00 promotes", "Candidate: ")
 	Contains(t, experiment(0, "candidate", 20), "shown in 7 trials", "5 used, 2 already recorded, 13 not needed")
+	Contains(t, experiment(0, "nobody", 1, "--phase", "Monitoring"), "Child run run_", "no such arm")
 	Contains(t, experiment(3, "baseline", 20, "--phase", "Monitoring"), "Suspended: ", "7 monitoring trials", "and 20 suspends")
 }

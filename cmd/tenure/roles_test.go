@@ -155,3 +155,10 @@ func TestRunsCommandsTakeARunFromStartToEnd(t *testing.T) {
 	made := s.CLI("keys", "create", "--tenant", "acme", "--subject", "ci", "--grant", "run_read:default")
 	Equal(t, s.With(strings.TrimSpace(made.Stdout)).Do("GET /v1/whoami", nil).Text("subject"), "ci")
 }
+
+func TestKeysCommandWarnsOfAGrantThatGivesNothing(t *testing.T) {
+	t.Parallel()
+	made := New(t).CLI("keys", "create", "--tenant", "acme", "--subject", "ci", "--expires-in", "30d",
+		"--grant", "procedure_evaluate", "--grant", "keys_admin:shop", "--grant", "ledger_read:shop:x", "--grant", "run_work:shop:x")
+	Equal(t, []int{made.Code, strings.Count(made.Stderr, "gives nothing")}, []int{0, 3})
+}

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/tenure/tenure/internal/handlers"
 	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/runs"
 	"github.com/tenure/tenure/internal/token"
@@ -60,6 +61,10 @@ func startRunCommand(c *client) *cobra.Command {
 				return err
 			}
 			if wait {
+				var h handlers.Handler
+				if c.call(cmd.Context(), fmt.Sprint("GET /v1/handlers/", run.Handler, c.inNamespace(), "&version=", run.HandlerVersion), nil, &h) == nil && h.Polling != nil && !*h.Polling {
+					notice("No worker is polling for %s: the run stays queued until one does.", h.Name)
+				}
 				return c.watchRun(cmd.Context(), run.ID)
 			}
 			return c.showRun(run)
@@ -237,6 +242,9 @@ func cancelRunCommand(c *client) *cobra.Command {
 			var run runs.Run
 			if err := c.call(cmd.Context(), "POST "+runPath(args[0])+"/cancel", nil, &run); err != nil {
 				return err
+			}
+			if run.EndedAt != nil && run.Status != runs.Cancelled {
+				notice("The run had already ended, and stays as it is.")
 			}
 			return c.showRun(run)
 		},

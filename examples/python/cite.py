@@ -1,6 +1,6 @@
 """Ingests Tenure's own manual and prints the passages that bear on a question, each with its place.
 
-python3 cite.py "What happens when Temporal is down?"
+python3 cite.py "How are rate limits counted?"
 """
 
 import sys

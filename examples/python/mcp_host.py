@@ -33,6 +33,11 @@ def call(method: str, **params: Any) -> Any:
             answer = json.loads(response.read().rpartition(b"\ndata: ")[2])
     except HTTPError as error:
         sys.exit(error.read().decode())
+    except OSError as error:
+        if method == "tools/call":
+            sys.exit(f"Tenure is not answering: {error}")
+        time.sleep(1)  # The task outlives the server, and these calls are safe to repeat.
+        return call(method, **params)
     return answer.get("result") or sys.exit(answer["error"]["message"])
 
 
@@ -47,6 +52,8 @@ def fill(message: str, schema: dict[str, Any]) -> dict[str, Any]:
     return form
 
 
+if len(sys.argv) != 3 or "TENURE_URL" not in os.environ:
+    sys.exit(__doc__)
 result = call("tools/call", name=sys.argv[1], arguments=json.loads(sys.argv[2]))
 if task_id := result.get("taskId"):
     print("task", task_id)

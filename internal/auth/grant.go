@@ -108,6 +108,19 @@ func (g Grant) Normal() (Grant, error) {
 	return g, nil
 }
 
+// Void says why a grant allows nothing, or is empty.
+func (g Grant) Void() string {
+	switch c := g.Capability; {
+	case c == ProcedureEvaluate && g.Namespace == Any:
+		return "it counts only on an exact namespace"
+	case (c == PolicyAdmin || c == KeysAdmin) && g.Namespace != Any:
+		return "it acts on the whole tenant, and counts only with namespace *"
+	case g.Handler != Any && c != Any && !strings.HasPrefix(string(c), "run_"):
+		return "only a run capability can be limited to a handler"
+	}
+	return ""
+}
+
 func (g Grant) String() string {
 	return fmt.Sprintf("%s:%s:%s", g.Capability, g.Namespace, g.Handler)
 }

@@ -204,7 +204,7 @@ func (t *transaction) writeDocument(location string, w DocumentWrite, written *W
 func (w DocumentWrite) check(location string, latest int64) error {
 	switch {
 	case w.IfAbsent && latest > 0:
-		return problem.Stale("%s has revision %d, and a deleted id stays taken: to write over it, give if_revision", w.DocumentRef, latest).At(location + ".if_absent")
+		return problem.Stale("%s has revision %d, which takes its id even if it is a deletion: to write over it, give if_revision", w.DocumentRef, latest).At(location + ".if_absent")
 	case w.IfRevision != 0 && latest == 0:
 		return problem.Stale("%s does not exist: to create it, give if_absent", w.DocumentRef).At(location + ".if_revision")
 	case w.IfRevision != 0 && latest != w.IfRevision:

@@ -102,11 +102,11 @@ const (
 
 // FateOf looks at the latest execution of a run's workflow.
 func (e *Engine) FateOf(ctx context.Context, runID string) (Fate, error) {
-	described, err := e.Client.DescribeWorkflowExecution(ctx, runID, "")
+	described, err := e.Client.DescribeWorkflow(ctx, runID, "")
 	if err != nil {
 		return Gone, orGone(err)
 	}
-	switch described.WorkflowExecutionInfo.Status {
+	switch described.Status {
 	case enums.WORKFLOW_EXECUTION_STATUS_TERMINATED:
 		return Terminated, nil
 	case enums.WORKFLOW_EXECUTION_STATUS_COMPLETED, enums.WORKFLOW_EXECUTION_STATUS_FAILED,

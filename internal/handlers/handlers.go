@@ -100,7 +100,11 @@ func (s *Service) Find(ctx context.Context, db postgres.Querier, tenant, namespa
 	if errors.Is(err, pgx.ErrNoRows) {
 		var ok bool
 		if h, ok = s.builtIn(namespace, name); !ok {
-			return h, problem.NotFound("namespace %q has no handler %q: start its worker, which registers it", namespace, name)
+			advice := "start its worker, which registers it"
+			if slices.Contains([]string{"echo", "countdown", "approval"}, name) {
+				advice += ", or give the server --examples"
+			}
+			return h, problem.NotFound("namespace %q has no handler %q: %s", namespace, name, advice)
 		}
 	} else if err != nil {
 		return h, err

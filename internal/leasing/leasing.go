@@ -75,7 +75,7 @@ func (s *Service) acquire(ctx context.Context, c *op.Call, in acquireInput) (*le
 			return nil, nil
 		case <-ctx.Done():
 			close(gone)
-			return nil, ctx.Err()
+			return nil, nil // This is how a worker stops.
 		}
 	}
 }

@@ -75,8 +75,15 @@ func (r *Registry) run(ctx context.Context, o *Operation, req Request, work func
 	if err == nil {
 		err = work(context.WithValue(ctx, callKey{}, c), c)
 	}
+	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
+		// Nobody reads this answer, and telemetry must not take it for an outage.
+		err = problem.New(statusClientClosed, "client_closed", "the caller hung up")
+	}
 	return r.Explain(ctx, err)
 }
+
+// statusClientClosed is what proxies log for a caller who hung up.
+const statusClientClosed = 499
 
 func (r *Registry) admit(ctx context.Context, o *Operation, req Request, c *Call) (err error) {
 	if c.Caller == nil && o.Needs != auth.Nothing {

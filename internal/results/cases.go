@@ -52,6 +52,17 @@ type Results struct {
 	Unread []string
 }
 
+// OverBudget counts the cases that cost more or took longer than the policy allows.
+func (r *Results) OverBudget(p *ledger.PolicyTerms) (count int) {
+	over := func(value *float64, limit float64) bool { return value != nil && *value > limit }
+	for _, c := range r.Cases {
+		if over(c.CandidateCostUnits, p.MaxCostUnits) || over(c.CandidateLatencyMS, p.MaxLatencyMS) {
+			count++
+		}
+	}
+	return count
+}
+
 // Case is a submission, and where it came from.
 type Case struct {
 	ledger.Submission

@@ -159,7 +159,11 @@ func (t *txn) answered(ctx context.Context, r *state, questionID string, hash []
 	case r.ended():
 		return first, runEnded(r)
 	}
-	return first, problem.NotFound("run %s has no open question %q: it was never asked, or its time ran out", r.id, questionID)
+	var open []string
+	for _, w := range questions(r.waits) {
+		open = append(open, w.Key)
+	}
+	return first, problem.NotFound("run %s has no open question %q: it was never asked, or its time ran out; the open ones are %q", r.id, questionID, open)
 }
 
 func (s *Service) cancelRun(ctx context.Context, c *op.Call, in Ref) (Run, error) {

@@ -30,7 +30,7 @@ func forget(s *Stack, id string) {
 	})
 	Check(s.T, err)
 	Eventually(s.T, "Temporal has dropped the workflow", func() bool {
-		_, err := temporal.DescribeWorkflowExecution(s.T.Context(), id, "")
+		_, err := temporal.DescribeWorkflow(s.T.Context(), id, "")
 		return err != nil
 	})
 }

@@ -13,8 +13,9 @@ import (
 // lets the steps in flight finish, gives their runs back and returns.
 func (s *Server) Work(ctx context.Context, ready func()) error {
 	defer context.AfterFunc(ctx, s.drain)()
+	// A frontend decides whether the examples can be started, and any worker may then be handed one.
 	return worker.Run(ctx, worker.Config{
-		Runs: s.runs, Maintenance: s.maintenance, Handlers: append(s.examples(), s.jobs...), Chores: s.chores,
+		Runs: s.runs, Maintenance: s.maintenance, Handlers: append(worker.Examples(), s.jobs...), Chores: s.chores,
 		Concurrency: s.settings.Concurrency, DrainTimeout: s.settings.DrainTimeout, Ready: ready,
 	})
 }

@@ -21,10 +21,10 @@ var workerNames = regexp.MustCompile(`"(identity|name)":\s*"[^"]*[@:][^"]*"`)
 func (s *Stack) WorkflowHistory(id string) []byte {
 	s.T.Helper()
 	temporal := s.Temporal()
-	described, err := temporal.DescribeWorkflowExecution(s.T.Context(), id, "")
+	described, err := temporal.DescribeWorkflow(s.T.Context(), id, "")
 	Check(s.T, err)
 	var events history.History
-	for all := temporal.GetWorkflowHistory(s.T.Context(), id, described.WorkflowExecutionInfo.FirstRunId, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); all.HasNext(); {
+	for all := temporal.GetWorkflowHistory(s.T.Context(), id, described.RawResponse.WorkflowExecutionInfo.FirstRunId, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); all.HasNext(); {
 		event, err := all.Next()
 		Check(s.T, err)
 		events.Events = append(events.Events, event)

@@ -41,7 +41,7 @@ func (s *Subject) Sentence() string {
 			"failure_streak": fmt.Sprintf("it had failed %s in a row", count(p.MaxFailureStreak, "time")),
 		}[reason])
 	case reason == "over_budget":
-		text = fmt.Sprintf("was over its budget for cost or latency in %d of %s", s.BudgetViolations, trials)
+		text = fmt.Sprintf("was over its budget for cost or latency in %d of %s: %s", s.BudgetViolations, trials, s.Budget())
 	case reason == "futile":
 		text = fmt.Sprintf("gains less than %s over %s, shown in %s", number(*p.TargetImprovement), s.BaselineRevision, trials)
 	case s.MeanCandidateUtility < p.MinCandidateUtility:
@@ -50,6 +50,11 @@ func (s *Subject) Sentence() string {
 		text = fmt.Sprintf("was not shown to beat %s%s in %s at %s confidence", s.BaselineRevision, by, trials, s.confidence())
 	}
 	return s.ID + " " + text + "."
+}
+
+// Budget is what one case may consume.
+func (s *Subject) Budget() string {
+	return fmt.Sprintf("max_cost_units is %s and max_latency_ms %s", number(s.Policy.MaxCostUnits), number(s.Policy.MaxLatencyMS))
 }
 
 func (s *Subject) confidence() string {

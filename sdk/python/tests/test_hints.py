@@ -102,6 +102,13 @@ def test_positional_parameter_takes_the_whole_input(sync_client, worker, serve):
     assert sync_client.wait_for_result(sync_client.start_run(handler="total", input=[1, 2])["id"]) == 3
 
 
+def test_handler_that_forgets_its_context_is_refused_at_once(worker):
+    def job(order_id: str, amount: float): ...
+
+    with pytest.raises(TypeError, match="Context as its first parameter"):
+        worker.handler(job)
+
+
 def test_hint_that_json_cannot_hold_is_refused_at_once(worker):
     def job(ctx: Context, data: bytes): ...
 

@@ -20,7 +20,7 @@ class Handler:
         self.is_async = inspect.iscoroutinefunction(inspect.unwrap(function)) or inspect.iscoroutinefunction(function)
         self._signature = inspect.signature(function)
         parameters = list(self._signature.parameters.values())
-        if not parameters:
+        if not parameters or self._is_input(parameters[0].annotation):
             raise TypeError(f"handler {name!r} must take a Context as its first parameter")
         self._parameters = parameters[1:]
         self._whole = [p.kind for p in self._parameters] == [_Parameter.POSITIONAL_ONLY]
@@ -45,6 +45,13 @@ class Handler:
         holder.__annotations__ = {"hint": Any if annotation is _Parameter.empty else annotation}
         names = getattr(inspect.unwrap(self.function), "__globals__", {})
         return get_type_hints(holder, names, include_extras=True)["hint"]
+
+    def _is_input(self, annotation: Any) -> bool:
+        """Whether an annotation is that of JSON, which no context is."""
+        try:
+            return bool(Hints().describe(self._hint(annotation)).schema)
+        except (TypeError, NameError):
+            return False
 
     def _describe_input(self) -> Shape:
         hints = Hints()
