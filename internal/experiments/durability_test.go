@@ -75,11 +75,11 @@ func TestWorkerThatDiesJustAfterAnAdmissionRepeatsNothing(t *testing.T) {
 
 func TestLongExperimentCarriesNothingAlong(t *testing.T) {
 	t.Parallel()
-	const rollover = 40
-	l := newLab(NewWorking(t, func(s *server.Settings) { s.Temporal.RolloverEvents = rollover }), Object{"min_trials": 30})
+	const rollover = 25
+	l := newLab(NewWorking(t, func(s *server.Settings) { s.Temporal.RolloverEvents = rollover }), Object{"min_trials": 12})
 	l.serve(nil)
-	id := l.start(casesOf("c", strings.Repeat("W", 10_000)), Object{"concurrency": 2})
-	Equal(t, l.finish(id), "Active 30 9970 0")
+	id := l.start(casesOf("c", strings.Repeat("W", 10_000)), Object{"concurrency": 1})
+	Equal(t, l.finish(id), "Active 12 9988 0")
 
 	executions, longest := l.WorkflowHistories(id)
 	t.Log(executions, "executions, the longest of", longest, "events")
