@@ -90,6 +90,9 @@ func TestNothingAcknowledgedIsLostOrDoneTwiceUnderFaults(t *testing.T) {
 		time.Sleep(time.Duration(1000+random.IntN(1500)) * time.Millisecond)
 		v, fault := victims[order[turn]], faults[(firstKind[order[turn]]+round)%len(faults)]
 		t.Logf("fault %d, after %d writes: %s %s", n+1, c.acknowledged.Load(), fault.name, v.name)
+		if v.name == "Go worker" || v.name == "Python worker" {
+			awaitStep(journal, v.pid())
+		}
 		fault.inflict(v)
 	}
 	calm.Store(true)

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"os"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -64,5 +65,15 @@ func pause(v victim) {
 	time.Sleep(4 * time.Second)
 	for _, pid := range pids {
 		_ = syscall.Kill(pid, syscall.SIGCONT)
+	}
+}
+
+// awaitStep gives a process a few seconds to begin a step, so that a fault finds it in the middle of one.
+func awaitStep(journal string, pid int) {
+	before, _ := os.ReadFile(journal)
+	for deadline := time.Now().Add(8 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if now, _ := os.ReadFile(journal); len(now) > len(before) && strings.Contains(string(now[len(before):]), " "+strconv.Itoa(pid)+"\n") {
+			return
+		}
 	}
 }

@@ -27,8 +27,8 @@ type form struct {
 	Key string `json:"key"`
 }
 
-// work is the Go worker's process. Both workers append to one journal when a step begins,
-// and what it returned once it has finished. A step's result is random, so each run of it differs.
+// work is the Go worker's process. Both workers append to one journal their process id when a step
+// begins, and what it returned once it has finished. A step's result is random, so each run of it differs.
 func work(journalPath string) error {
 	journal, err := os.OpenFile(journalPath, os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
@@ -39,8 +39,8 @@ func work(journalPath string) error {
 		out = jobResult{Steps: make([]string, in.Steps), Events: make([]int, in.Events)}
 		for i := range out.Steps {
 			out.Steps[i], err = tenure.Step(ctx, fmt.Sprint("step-", i), func(context.Context) (string, error) {
-				fmt.Fprintf(journal, "begin %s/%d -\n", in.Key, i)
-				time.Sleep(50 * time.Millisecond)
+				fmt.Fprintf(journal, "begin %s/%d %d\n", in.Key, i, os.Getpid())
+				time.Sleep(150 * time.Millisecond)
 				return rand.Text(), nil
 			})
 			if err != nil {

@@ -13,8 +13,8 @@ journal = os.open(os.environ["CHAOS_JOURNAL"], os.O_WRONLY | os.O_APPEND)
 @worker.handler(mcp=True, lease_seconds=2, max_attempts=1000, initial_backoff=0.1, max_backoff=0.5)
 def job(ctx, key, steps, events, ask):
     def work(step):
-        os.write(journal, f"begin {key}/{step} -\n".encode())
-        time.sleep(0.05)
+        os.write(journal, f"begin {key}/{step} {os.getpid()}\n".encode())
+        time.sleep(0.15)
         return secrets.token_hex(8)
 
     values = []
