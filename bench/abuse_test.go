@@ -3,7 +3,6 @@ package bench
 import (
 	"bufio"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -15,7 +14,7 @@ import (
 )
 
 // refusal sends a request, or its start, and returns the answer's status, 0 for none, and how long that took.
-func refusal(c Client, path, rest string) (int, time.Duration) {
+func refusal(c Client, path string, rest []byte) (int, time.Duration) {
 	start := time.Now()
 	conn, err := net.Dial("tcp", strings.TrimPrefix(c.URL, "http://"))
 	if err != nil {
@@ -25,7 +24,7 @@ func refusal(c Client, path, rest string) (int, time.Duration) {
 	_ = conn.SetDeadline(start.Add(time.Minute))
 	go func() {
 		fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer %s\r\n", path, c.Key)
-		_, _ = io.Copy(conn, strings.NewReader(rest))
+		_, _ = conn.Write(rest)
 	}()
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 	if err != nil {
@@ -57,9 +56,10 @@ func BenchmarkFrontendUnderBadClients(b *testing.B) {
 	var clients sync.WaitGroup
 	slowest, statuses := map[string]time.Duration{}, map[string]int{}
 	for _, kind := range kinds {
+		request := []byte(kind.request)
 		for i := range kind.count {
 			clients.Go(func() {
-				status, took := refusal(c, []string{"/v1/runs", "/mcp"}[i%2], kind.request)
+				status, took := refusal(c, []string{"/v1/runs", "/mcp"}[i%2], request)
 				mu.Lock()
 				defer mu.Unlock()
 				slowest[kind.name] = max(slowest[kind.name], took)
