@@ -112,7 +112,7 @@ func (t *txn) store(ctx context.Context) (toSend, toAnnounce []string, err error
 		if len(r.commands) > 0 {
 			toSend = append(toSend, r.id)
 		}
-		if r.status == r.statusBefore || !(r.ended() || r.status == Waiting) {
+		if r.status == r.statusBefore || (!r.ended() && r.status != Waiting) {
 			continue
 		}
 		toAnnounce = append(toAnnounce, r.id)
