@@ -77,10 +77,10 @@ func (l *lastPart) Read(p []byte) (int, error) {
 	if !errors.Is(err, io.EOF) {
 		return n, err
 	}
-	switch extra, err := l.form.NextRawPart(); {
-	case err == nil:
+	switch extra, err := l.form.NextRawPart(); err {
+	case nil:
 		l.end = problem.Invalid(extra.FormName(), "is one part too many: %s", partOrder)
-	case err == io.EOF: //nolint:errorlint // A wrapped EOF is a form without its closing boundary.
+	case io.EOF: // A wrapped EOF is a form without its closing boundary.
 		l.end = io.EOF
 	default:
 		l.end = io.ErrUnexpectedEOF

@@ -43,14 +43,14 @@ func inTurn[T any](items []T, do func(context.Context, T) error) work {
 	return func(ctx context.Context, _ int) error { return do(ctx, items[int(next.Add(1))%len(items)]) }
 }
 
-func posting(c Collection, route string, bodies []any) work {
+func searching(c Collection, bodies []any) work {
 	texts := make([][]byte, len(bodies))
 	for i, body := range bodies {
 		var err error
 		texts[i], err = json.Marshal(body)
 		Check(c.T, err)
 	}
-	return inTurn(texts, func(_ context.Context, body []byte) error { return succeeds(c.Try("POST "+c.Path+"/"+route, body)) })
+	return inTurn(texts, func(_ context.Context, body []byte) error { return succeeds(c.Try("POST "+c.Path+"/search", body)) })
 }
 
 // author makes up texts whose words follow Zipf's law, as English does without its stop words,
@@ -134,7 +134,7 @@ func (p plainText) race(b *testing.B, c Collection, queries []string) {
 	for _, q := range queries {
 		bodies = append(bodies, Object{"query": q, "mode": "lexical"})
 	}
-	r := rates(b, 1, posting(c, "search", bodies), inTurn(queries, func(ctx context.Context, q string) error {
+	r := rates(b, 1, searching(c, bodies), inTurn(queries, func(ctx context.Context, q string) error {
 		_, err := p.search(ctx, q)
 		return err
 	}))
@@ -156,7 +156,7 @@ func filtered(b *testing.B, c Collection, question func() Object) {
 			body := question()
 			body["filter"], bodies[i] = filter, body
 		}
-		loads = append(loads, posting(c, "search", bodies))
+		loads = append(loads, searching(c, bodies))
 	}
 	r := rates(b, 1, loads...)
 	report(b, map[string]float64{"half-ms": 1000 / r[0], "hundredth-ms": 1000 / r[1]})
@@ -220,7 +220,7 @@ func BenchmarkVectorSearch(b *testing.B) {
 			defer conn.Release()
 			_, err = conn.Exec(b.Context(), `SET hnsw.ef_search = 100; SET enable_seqscan = off; SET jit = off`)
 			Check(b, err)
-			r := rates(b, 1, posting(c, "search", bodies), inTurn(queries, func(ctx context.Context, q []float32) error {
+			r := rates(b, 1, searching(c, bodies), inTurn(queries, func(ctx context.Context, q []float32) error {
 				_, err := conn.Exec(ctx, `SELECT id, text FROM plain ORDER BY embedding <=> (SELECT $1::real[]::vector) LIMIT 10`, q)
 				return err
 			}), func(context.Context, int) error { return succeeds(s.Try("GET /v1/whoami", nil)) })
@@ -230,7 +230,7 @@ func BenchmarkVectorSearch(b *testing.B) {
 		b.Run("without-pgvector", func(b *testing.B) {
 			execute(s, `DROP EXTENSION vector CASCADE`)
 			Equal(b, c.IDs("search", bodies[0]), nearest(vectors, queries[0]))
-			report(b, map[string]float64{"tenure-ms": 1000 / rates(b, 1, posting(c, "search", bodies))[0]})
+			report(b, map[string]float64{"tenure-ms": 1000 / rates(b, 1, searching(c, bodies))[0]})
 		})
 	})
 }

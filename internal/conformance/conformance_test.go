@@ -90,9 +90,10 @@ func TestOfficialRunnerPassesThroughAProxyToTwoProcesses(t *testing.T) {
 		Check(t, json.Unmarshal(text, &checks))
 		for _, c := range checks {
 			totals[c.Status]++
-			if c.Status == "FAILURE" || c.Status == "WARNING" {
+			switch c.Status {
+			case "FAILURE", "WARNING":
 				t.Errorf("%s: %s: %s: %s", scenario, c.ID, c.Status, c.ErrorMessage)
-			} else if c.Status == "SKIPPED" {
+			case "SKIPPED":
 				t.Logf("%s: the runner skipped %s", scenario, c.ID)
 			}
 		}

@@ -3,6 +3,7 @@ package server_test
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -143,7 +144,7 @@ func TestRESTAndMCPDecideAlikeForEveryTool(t *testing.T) {
 			mcp := c.Tool(e.MCP.Tool, arguments())
 			got := decision(rest, "")
 			// A deletion over REST may have removed what MCP then looks for.
-			removed := e.REST.Method == "DELETE" && rest.Status == 200
+			removed := e.REST.Method == http.MethodDelete && rest.Status == 200
 			if other := decision(mcp, "result.structuredContent."); other != got && (!removed || other != "not found") {
 				t.Errorf("%s with %s: %s over REST, %s over MCP\n%s\n%s", e.ID, who, got, other, rest.Body, mcp.Body)
 			}

@@ -109,7 +109,7 @@ func TestTraceReachesAPythonHandlerAndNoSecretReachesTelemetry(t *testing.T) {
 		`tenure_run_transitions_total{status="waiting"} 1`)
 	Contains(t, seen["logs"], `"operation":"fail_lease"`, `"trace_id":"`+trace)
 	for where, text := range seen {
-		for _, secret := range []string{"MARK", c.Key, made, lease[strings.Index(lease, "."):], strings.Split(s.Settings.DatabaseURL, "@")[0]} {
+		for _, secret := range []string{"MARK", c.Key, made, strings.Split(lease, ".")[1], strings.Split(s.Settings.DatabaseURL, "@")[0]} {
 			if i := strings.Index(text, secret); i >= 0 {
 				t.Errorf("%s hold %.300q", where, text[max(0, i-150):])
 			}
