@@ -7,11 +7,13 @@ import (
 	"testing"
 	"time"
 
+	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/tenure/tenure/internal/server"
 	. "github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/workflows"
 )
 
 var save = flag.String("save", "", "also keep the fresh histories in testdata, under this `version`")
@@ -21,7 +23,7 @@ func TestMain(m *testing.M) { Main(m) }
 func TestSavedHistoriesReplay(t *testing.T) {
 	paths, err := filepath.Glob("testdata/*/*.json")
 	Check(t, err)
-	Equal(t, len(paths) >= 6, true)
+	Equal(t, len(paths) >= 7, true)
 	for _, path := range paths {
 		text, err := os.ReadFile(path)
 		Check(t, err)
@@ -29,7 +31,7 @@ func TestSavedHistoriesReplay(t *testing.T) {
 	}
 }
 
-// TestFreshHistoriesReplay takes a run down each path of the workflow.
+// TestFreshHistoriesReplay takes a run down each path of its workflow, and runs retention's.
 func TestFreshHistoriesReplay(t *testing.T) {
 	s := NewWorking(t, func(s *server.Settings) { s.TaskQueues, s.Temporal.RolloverEvents = []string{"acme:own"}, 30 })
 	temporal := s.Temporal()
@@ -58,6 +60,9 @@ func TestFreshHistoriesReplay(t *testing.T) {
 	for range 5 {
 		s.Lease("silent")
 	}
+	retention, err := temporal.ExecuteWorkflow(t.Context(), client.StartWorkflowOptions{TaskQueue: s.Settings.Temporal.TaskQueue}, workflows.RetentionWorkflow)
+	Check(t, err)
+	runs["retention"] = retention.GetID()
 
 	dir := t.TempDir()
 	if *save != "" {
