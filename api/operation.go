@@ -76,7 +76,7 @@ func (f *frontend) respond(c *gin.Context, status int, response op.Response) {
 		c.Status(http.StatusNoContent)
 		return
 	}
-	body, err := json.Marshal(response.Value)
+	body, err := json.Marshal(response.Value, json.Deterministic(true))
 	if err != nil {
 		f.refuse(c, err)
 		return

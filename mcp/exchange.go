@@ -183,7 +183,7 @@ func (x *exchange) Flush() {
 
 // encode is for values that are made of checked JSON and clean text, and so cannot fail.
 func encode(v any) []byte {
-	text, err := json.Marshal(v)
+	text, err := json.Marshal(v, json.Deterministic(true))
 	if err != nil {
 		panic(err)
 	}

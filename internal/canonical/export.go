@@ -61,7 +61,7 @@ func writeExport(ctx context.Context, tx pgx.Tx, c *op.Call, w io.Writer) error 
 		rows, _ := tx.Query(ctx, section.sql, c.Tenant, c.Namespace)
 		_, err := pgx.ForEachRow(rows, section.fields, func() error {
 			e.dropLease()
-			return json.MarshalEncode(lines, section.line)
+			return json.MarshalEncode(lines, section.line, json.Deterministic(true))
 		})
 		if err != nil {
 			return err

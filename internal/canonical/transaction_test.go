@@ -163,6 +163,15 @@ func TestDocumentsComeBackAsTheyWereSpelled(t *testing.T) {
 	}
 }
 
+func TestIndexesAreAnsweredAndExportedInOneOrder(t *testing.T) {
+	t.Parallel()
+	s := newStore(t)
+	s.call("transactions", Object{"documents": []Object{doc("a", "data", 1, "indexes", raw(`{"e":5,"d":4,"c":3,"b":2,"a":1}`))}}).Want(200)
+	const sorted = `{"a":1,"b":2,"c":3,"d":4,"e":5}`
+	Equal(t, s.call("documents/read", doc("a")).Raw("indexes"), sorted)
+	Equal(t, strings.Contains(s.export(), sorted), true)
+}
+
 func TestBadRequestsNameTheField(t *testing.T) {
 	t.Parallel()
 	s := store{New(t, func(s *server.Settings) { s.Limits.DocumentBytes, s.Limits.EventBytes = 50, 50 }).Client, "default"}
