@@ -4,7 +4,10 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"net/http"
+	"os"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -102,4 +105,32 @@ func runLatencies(b *testing.B, w work) []float64 {
 		ms = append(ms, time.Since(start).Seconds()*1000)
 	}
 	return slices.Sorted(slices.Values(ms[warmUp:]))
+}
+
+// A poll that was hung up on is still first in line at Temporal. The baseline is a run with no such poll ahead.
+func BenchmarkWorkersHangingUp(b *testing.B) {
+	s := NewWorking(b)
+	s.Do("PUT /v1/handlers/manual", Object{}).Want(200)
+	untilLeased := func() float64 {
+		start := time.Now()
+		s.Start("manual", nil)
+		held := s.Lease("manual")
+		took := time.Since(start)
+		s.Do("POST /v1/leases/complete", Object{"lease_token": held.Text("lease_token")}).Want(200)
+		return took.Seconds() * 1000
+	}
+	impatient := http.Client{Timeout: 100 * time.Millisecond}
+	var plain, after []float64
+	for range 30 {
+		plain = append(plain, untilLeased())
+		poll, err := http.NewRequestWithContext(b.Context(), http.MethodPost, s.URL+"/v1/leases", strings.NewReader(`{"handler":"manual","wait_seconds":30}`))
+		Check(b, err)
+		poll.Header.Set("Authorization", "Bearer "+s.Key)
+		_, err = impatient.Do(poll) //nolint:bodyclose // There is no response.
+		Equal(b, os.IsTimeout(err), true)
+		after = append(after, untilLeased())
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(slices.Max(plain), "slowest-plain-ms")
+	b.ReportMetric(slices.Max(after), "slowest-after-hang-up-ms")
 }

@@ -130,8 +130,7 @@ func newAdmission(db postgres.Querier, ref ProcedureRef, actor auth.Actor, submi
 // must not: that the commit reaches the disk, that a frontend which hangs loses the
 // lock, and that a plan made while the tables were small still uses their indexes.
 const settings = `CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END,
-	set_config('idle_in_transaction_session_timeout', '30s', true),
-	set_config('enable_seqscan', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`
+	set_config('idle_in_transaction_session_timeout', '30s', true), ` + postgres.PlanByIndex
 
 const lockSQL = `SELECT ` + accountColumns + `, clock_timestamp(), ` + settings + fromProcedure + ` FOR NO KEY UPDATE`
 

@@ -1,12 +1,12 @@
 // Package keys issues and verifies API keys.
 //
-// A secret is shown once and stored hashed. Every request reads its key from
-// Postgres, so a revoked one fails on every instance at once.
+// A secret is shown once and stored hashed. Nothing is cached: a request's key is read from
+// Postgres after the request has arrived, so a revoked one fails on every instance at once.
 package keys
 
 import (
+	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -21,10 +21,17 @@ import (
 )
 
 // Service keeps the keys of all tenants.
-type Service struct{ db *pgxpool.Pool }
+type Service struct {
+	db      *pgxpool.Pool
+	lookups *postgres.Group[[]byte, *auth.Caller]
+}
 
 // New returns the service.
-func New(db *pgxpool.Pool) *Service { return &Service{db} }
+func New(db *pgxpool.Pool) *Service {
+	s := &Service{db: db}
+	s.lookups = postgres.NewGroup(s.callers)
+	return s
+}
 
 // Key is an API key, without its secret.
 type Key struct {
@@ -104,15 +111,29 @@ func insert(ctx context.Context, db postgres.Querier, tenant string, r Request, 
 
 // Authenticate returns the caller that a secret stands for.
 func (s *Service) Authenticate(ctx context.Context, secret string) (*auth.Caller, error) {
-	var c auth.Caller
-	err := s.db.QueryRow(ctx, `
-		SELECT tenant, subject, id, grants, expires_at FROM api_keys
-		WHERE secret_hash = $1 AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > now())`,
-		token.Hash(secret)).Scan(&c.Tenant, &c.Subject, &c.CredentialID, &c.Grants, &c.ExpiresAt)
-	if errors.Is(err, pgx.ErrNoRows) {
-		return nil, problem.Unauthenticated("the API key is unknown, expired or revoked")
+	caller, err := s.lookups.Do(ctx, token.Hash(secret))
+	if err == nil && caller == nil {
+		err = problem.Unauthenticated("the API key is unknown, expired or revoked")
 	}
-	return &c, err
+	return caller, err
+}
+
+// callers returns the caller of each secret's hash, or nil.
+func (s *Service) callers(ctx context.Context, hashes [][]byte) ([]*auth.Caller, error) {
+	callers := make([]*auth.Caller, len(hashes))
+	return callers, postgres.EachByIndex(ctx, s.db, func(row pgx.Row) error {
+		var hash []byte
+		var c auth.Caller
+		err := row.Scan(&hash, &c.Tenant, &c.Subject, &c.CredentialID, &c.Grants, &c.ExpiresAt)
+		for i := range hashes {
+			if bytes.Equal(hashes[i], hash) {
+				callers[i] = new(c)
+			}
+		}
+		return err
+	}, `
+		SELECT secret_hash, tenant, subject, id, grants, expires_at FROM api_keys
+		WHERE secret_hash = ANY($1) AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > now())`, hashes)
 }
 
 // RequireStanding refuses an actor whose key has been revoked or has expired, for work that

@@ -102,16 +102,33 @@ func leaseLost() error {
 	return problem.Conflict(lease.Lost, "the lease has ended, run out or been replaced: stop working on the run")
 }
 
+// place is where a lease's run lives.
+type place struct {
+	tenant, runID string
+	scope         auth.Scope
+}
+
 // LocatedByLease authorizes an operation against the run of its input's lease token.
+// Whether the lease still holds is for the operation's own statement to say.
 func LocatedByLease[In interface{ LeaseToken() string }](s *Service) op.Option[In] {
-	return op.Locate(func(ctx context.Context, c *op.Call, in In) (scope auth.Scope, err error) {
-		err = s.DB.QueryRow(ctx, `
-			SELECT r.id, namespace, handler FROM run_leases l JOIN runs r ON r.id = l.run_id WHERE token_hash = $1 AND tenant = $2`,
-			token.Hash(in.LeaseToken()), c.Tenant).Scan(&c.RunID, &scope.Namespace, &scope.Handler)
-		if errors.Is(err, pgx.ErrNoRows) {
-			err = problem.NotFound("there is no such lease")
+	return op.Locate(func(ctx context.Context, c *op.Call, in In) (auth.Scope, error) {
+		hash := token.Hash(in.LeaseToken())
+		p, known := s.places.Get(string(hash))
+		if !known {
+			err := s.DB.QueryRow(ctx, `
+				SELECT tenant, r.id, namespace, handler FROM run_leases l JOIN runs r ON r.id = l.run_id WHERE token_hash = $1`,
+				hash).Scan(&p.tenant, &p.runID, &p.scope.Namespace, &p.scope.Handler)
+			if known = err == nil; known {
+				s.places.Add(string(hash), p)
+			} else if !errors.Is(err, pgx.ErrNoRows) {
+				return auth.Scope{}, err
+			}
 		}
-		return scope, err
+		if !known || p.tenant != c.Tenant {
+			return auth.Scope{}, problem.NotFound("there is no such lease")
+		}
+		c.RunID = p.runID
+		return p.scope, nil
 	})
 }
 

@@ -13,12 +13,14 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/tenure/tenure/internal/engine"
 	"github.com/tenure/tenure/internal/handlers"
 	"github.com/tenure/tenure/internal/lease"
 	"github.com/tenure/tenure/internal/limits"
+	"github.com/tenure/tenure/internal/postgres"
 	"github.com/tenure/tenure/internal/schema"
 	"github.com/tenure/tenure/internal/telemetry"
 )
@@ -42,6 +44,9 @@ type Deps struct {
 type Service struct {
 	Deps
 	watchers *watchers
+	steps    *postgres.Group[step, *lease.LeaseState]
+	// places holds, by the hash of a lease token, what never changes about its run.
+	places *lru.Cache[string, place]
 
 	sending    chan struct{} // bounds the commands on their way to Temporal
 	background sync.WaitGroup
@@ -54,6 +59,8 @@ func New(deps Deps) *Service {
 	s := &Service{Deps: deps, sending: make(chan struct{}, 256)}
 	s.alive, s.stop = context.WithCancel(context.Background())
 	s.watchers = newWatchers(s)
+	s.steps = postgres.NewGroup(s.saveTogether)
+	s.places, _ = lru.New[string, place](4096) // Only a size below 1 fails.
 	return s
 }
 

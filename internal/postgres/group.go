@@ -1,0 +1,105 @@
+package postgres
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+const (
+	groupSize = 64
+	// groupPatience is how long a statement waits for the one before it, so that a stuck connection holds nobody up.
+	groupPatience = 10 * time.Millisecond
+	groupTimeout  = 30 * time.Second
+)
+
+// Group lets the calls that come while a statement runs share the next one. Unlike in
+// singleflight, no call is answered by a statement that began before it.
+type Group[In, Out any] struct {
+	run func(context.Context, []In) ([]Out, error)
+
+	mu      sync.Mutex
+	filling *statement[In, Out]
+	last    chan struct{}
+}
+
+type statement[In, Out any] struct {
+	in   []In
+	out  []Out
+	err  error
+	done chan struct{}
+}
+
+// NewGroup returns a group whose run gives one result for each input, in their order.
+func NewGroup[In, Out any](run func(context.Context, []In) ([]Out, error)) *Group[In, Out] {
+	g := &Group[In, Out]{run: run, last: make(chan struct{})}
+	close(g.last)
+	return g
+}
+
+// Do returns the result for in, or the error of the statement that it shared.
+// The statement still runs if ctx ends first.
+func (g *Group[In, Out]) Do(ctx context.Context, in In) (out Out, err error) {
+	s, i := g.join(in)
+	select {
+	case <-ctx.Done():
+		return out, ctx.Err()
+	case <-s.done:
+	}
+	if s.err != nil {
+		return out, s.err
+	}
+	return s.out[i], nil
+}
+
+func (g *Group[In, Out]) join(in In) (s *statement[In, Out], index int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.filling == nil || len(g.filling.in) == groupSize {
+		g.filling = &statement[In, Out]{done: make(chan struct{})}
+		go g.send(g.filling, g.last)
+		g.last = g.filling.done
+	}
+	g.filling.in = append(g.filling.in, in)
+	return g.filling, len(g.filling.in) - 1
+}
+
+func (g *Group[In, Out]) send(s *statement[In, Out], previous <-chan struct{}) {
+	defer close(s.done)
+	select {
+	case <-previous:
+	case <-time.After(groupPatience):
+	}
+	g.mu.Lock()
+	if g.filling == s {
+		g.filling = nil
+	}
+	g.mu.Unlock()
+
+	ctx, cancel := context.WithTimeout(context.Background(), groupTimeout)
+	defer cancel()
+	s.out, s.err = g.run(ctx, s.in)
+}
+
+// PlanByIndex is a select list that has its transaction's later statements planned once, and by their
+// indexes. Postgres would plan anew for each array, or keep a scan that it chose while a table was small.
+const PlanByIndex = `set_config('enable_seqscan', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`
+
+// EachByIndex runs one statement under PlanByIndex, in one round trip, and scans each of its rows.
+// They are committed only if it returns nil.
+func EachByIndex(ctx context.Context, db *pgxpool.Pool, scan func(pgx.Row) error, sql string, args ...any) error {
+	var batch pgx.Batch
+	batch.Queue(`SELECT ` + PlanByIndex)
+	batch.Queue(sql, args...).Query(func(rows pgx.Rows) error {
+		for rows.Next() {
+			if err := scan(rows); err != nil {
+				return err
+			}
+		}
+		return rows.Err()
+	})
+	return db.SendBatch(ctx, &batch).Close()
+}
