@@ -35,6 +35,8 @@ func addFixtures(server *mcp.Server) {
 	for _, name := range taskFixtures {
 		f.listed = append(f.listed, &mcp.Tool{Name: name, Description: "A real run.", InputSchema: Object{"type": "object"}})
 	}
+	// Some come from a map, and every process must list the same order.
+	slices.SortFunc(f.listed, func(a, b *mcp.Tool) int { return cmp.Compare(a.Name, b.Name) })
 	server.AddReceivingMiddleware(f.middleware)
 }
 
