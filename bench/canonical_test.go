@@ -169,6 +169,8 @@ func BenchmarkTraces(b *testing.B) {
 					calls := rate(b, canonicalClients, load.at([]Client{traced.Client, bare}[i])) * time.Since(start).Seconds()
 					if flush(); round > 0 {
 						done[i], spent[i] = done[i]+calls, spent[i]+time.Since(start)
+					} else {
+						execute(traced, `ANALYZE`) // As autovacuum does within a minute. Until then, that read sorts every trace.
 					}
 				}
 			}
