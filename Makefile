@@ -17,7 +17,7 @@ bench: ## Run every benchmark. FLAGS=... passes the flags that docs/performance.
 
 fuzz: ## Fuzz each parser for FUZZTIME.
 	@grep -rHo --include='*_test.go' --exclude-dir=node_modules '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
-		go test "$$(dirname $$file)" -run '^$$' -fuzz "^$$name$$" -fuzztime $(or $(FUZZTIME),30s) || exit 1; done
+		go test "$$(dirname $$file)" -run '^$$' -fuzz "^$$name$$" -fuzztime $(or $(FUZZTIME),30s) -fuzzminimizetime 20x || exit 1; done
 
 compat: ## Fail if the contract breaks a program that was written against commit BASE.
 	go test -count=1 -v ./internal/compat -run Contract -base $(or $(BASE),$(error name a commit: make compat BASE=COMMIT))
