@@ -80,7 +80,7 @@ func (s *Service) saveSteps(ctx context.Context, steps []step, locked string) ([
 		WITH step AS (
 			SELECT step.* FROM unnest($1::text[], $2::bytea[], $3::text[], $4::text[], $5::text[]) WITH ORDINALITY step(run_id, hash, key, value, entry, n),
 			LATERAL (
-				SELECT FROM runs WHERE id = run_id AND lease_hash = hash AND lease_expires_at > clock_timestamp() AND checkpoints < $6
+				SELECT FROM runs WHERE `+leaseHolds("run_id", "hash")+` AND checkpoints < $6
 				FOR NO KEY UPDATE `+locked+`
 			) held
 		), run AS (
@@ -114,7 +114,7 @@ func (s *Service) readCheckpoint(ctx context.Context, in lease.Load) (c lease.Ch
 	c.Key = in.Key
 	err = s.DB.QueryRow(ctx, `
 		SELECT value, coalesce(c.created_at, now()), cancel_requested
-		FROM runs r LEFT JOIN run_checkpoints c ON c.run_id = r.id AND key = $3 WHERE `+leaseHolds,
+		FROM runs r LEFT JOIN run_checkpoints c ON c.run_id = r.id AND key = $3 WHERE `+leaseHolds("$1", "$2"),
 		l.runID, l.hash, in.Key).Scan((*[]byte)(&c.Value), &c.CreatedAt, &state.CancelRequested)
 	if errors.Is(err, pgx.ErrNoRows) {
 		err = leaseLost()

@@ -10,8 +10,10 @@ import (
 	"github.com/tenure/tenure/internal/problem"
 )
 
-// leaseHolds is the fence on everything that a worker does in mid-lease. $1 is the run and $2 the token's hash.
-const leaseHolds = `id = $1 AND lease_hash = $2 AND lease_expires_at > clock_timestamp()`
+// leaseHolds is the fence on everything that a worker does in mid-lease, given the SQL for a run's id and a token's hash.
+func leaseHolds(runID, hash string) string {
+	return `id = ` + runID + ` AND lease_hash = ` + hash + ` AND lease_expires_at > clock_timestamp()`
+}
 
 // Heartbeat renews a lease, though not past the deadline nor after a cancel request.
 // It returns the task token when Temporal is due to hear that the worker lives.
@@ -25,7 +27,7 @@ func (s *Service) Heartbeat(ctx context.Context, in lease.Heartbeat) (state leas
 		WITH before AS (
 			SELECT id, coalesce($3::jsonb IS NOT NULL AND $3 IS DISTINCT FROM progress, false) AS moved,
 				lease_relayed_at < now() - lease_seconds / 4 * interval '1 second' AS due
-			FROM runs WHERE `+leaseHolds+` FOR NO KEY UPDATE
+			FROM runs WHERE `+leaseHolds("$1", "$2")+` FOR NO KEY UPDATE
 		), renewed AS (
 			UPDATE runs r SET
 				lease_expires_at = CASE WHEN cancel_requested THEN lease_expires_at
@@ -49,7 +51,7 @@ func (s *Service) Heartbeat(ctx context.Context, in lease.Heartbeat) (state leas
 func (s *Service) Fenced(ctx context.Context, ref lease.Ref, work func(tx pgx.Tx, runID string) error) error {
 	l := parse(ref)
 	return pgx.BeginFunc(ctx, s.DB, func(tx pgx.Tx) error {
-		locked, err := tx.Exec(ctx, `SELECT FROM runs WHERE `+leaseHolds+` FOR NO KEY UPDATE`, l.runID, l.hash)
+		locked, err := tx.Exec(ctx, `SELECT FROM runs WHERE `+leaseHolds("$1", "$2")+` FOR NO KEY UPDATE`, l.runID, l.hash)
 		if err != nil {
 			return err
 		}
