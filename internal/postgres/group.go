@@ -4,9 +4,6 @@ import (
 	"context"
 	"sync"
 	"time"
-
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 const (
@@ -82,24 +79,4 @@ func (g *Group[In, Out]) send(s *statement[In, Out], previous <-chan struct{}) {
 	ctx, cancel := context.WithTimeout(context.Background(), groupTimeout)
 	defer cancel()
 	s.out, s.err = g.run(ctx, s.in)
-}
-
-// PlanByIndex is a select list that has its transaction's later statements planned once, and by their
-// indexes. Postgres would plan anew for each array, or keep a scan that it chose while a table was small.
-const PlanByIndex = `set_config('enable_seqscan', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`
-
-// EachByIndex runs one statement under PlanByIndex, in one round trip, and scans each of its rows.
-// They are committed only if it returns nil.
-func EachByIndex(ctx context.Context, db *pgxpool.Pool, scan func(pgx.Row) error, sql string, args ...any) error {
-	var batch pgx.Batch
-	batch.Queue(`SELECT ` + PlanByIndex)
-	batch.Queue(sql, args...).Query(func(rows pgx.Rows) error {
-		for rows.Next() {
-			if err := scan(rows); err != nil {
-				return err
-			}
-		}
-		return rows.Err()
-	})
-	return db.SendBatch(ctx, &batch).Close()
 }
