@@ -4,10 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"net/http"
-	"os"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -119,18 +116,11 @@ func BenchmarkWorkersHangingUp(b *testing.B) {
 		s.Do("POST /v1/leases/complete", Object{"lease_token": held.Text("lease_token")}).Want(200)
 		return took.Seconds() * 1000
 	}
-	impatient := http.Client{Timeout: 100 * time.Millisecond}
 	var plain, after []float64
 	for range 30 {
 		plain = append(plain, untilLeased())
-		poll, err := http.NewRequestWithContext(b.Context(), http.MethodPost, s.URL+"/v1/leases", strings.NewReader(`{"handler":"manual","wait_seconds":30}`))
-		Check(b, err)
-		poll.Header.Set("Authorization", "Bearer "+s.Key)
-		_, err = impatient.Do(poll) //nolint:bodyclose // There is no response.
-		Equal(b, os.IsTimeout(err), true)
+		s.HangUp("manual", 100*time.Millisecond)
 		after = append(after, untilLeased())
 	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(slices.Max(plain), "slowest-plain-ms")
-	b.ReportMetric(slices.Max(after), "slowest-after-hang-up-ms")
+	report(b, map[string]float64{"slowest-plain-ms": slices.Max(plain), "slowest-after-hang-up-ms": slices.Max(after)})
 }

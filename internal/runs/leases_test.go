@@ -2,9 +2,7 @@ package runs_test
 
 import (
 	"context"
-	"net/http"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -103,12 +101,7 @@ func TestPollerThatHangsUpCostsTheRunNoAttempt(t *testing.T) {
 	// With one attempt and a lease of an hour, a stranded task would never come again.
 	s.Do("PUT /v1/handlers/manual", Object{"lease_seconds": 3600, "retry": Object{"max_attempts": 1}}).Want(200)
 	for range 5 {
-		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
-		request, _ := http.NewRequestWithContext(ctx, http.MethodPost, s.URL+"/v1/leases", strings.NewReader(`{"handler":"manual","wait_seconds":30}`))
-		request.Header.Set("Authorization", "Bearer "+s.Key)
-		_, err := http.DefaultClient.Do(request) //nolint:bodyclose // There is no response.
-		cancel()
-		Equal(t, err != nil, true)
+		s.HangUp("manual", 200*time.Millisecond)
 		// The frontend's poll of Temporal is still open, and is first in line for this run.
 		id := s.Start("manual", nil)
 		held := s.Lease("manual")

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"net/http"
+	"os"
 	"strings"
 	"sync"
+	"time"
 
 	"go.temporal.io/sdk/client"
 
@@ -62,6 +65,17 @@ func (c Client) History(id string) string {
 func (c Client) Lease(handler string) Response {
 	c.T.Helper()
 	return c.Do("POST /v1/leases", Object{"handler": handler, "wait_seconds": 60}).Want(200)
+}
+
+// HangUp polls for a run of the handler, and hangs up after a while with no answer.
+func (c Client) HangUp(handler string, after time.Duration) {
+	c.T.Helper()
+	body := strings.NewReader(`{"handler":"` + handler + `","wait_seconds":30}`)
+	poll, err := http.NewRequestWithContext(c.T.Context(), http.MethodPost, c.URL+"/v1/leases", body)
+	Check(c.T, err)
+	poll.Header.Set("Authorization", "Bearer "+c.Key)
+	_, err = (&http.Client{Timeout: after}).Do(poll) //nolint:bodyclose // There is no response.
+	Equal(c.T, os.IsTimeout(err), true)
 }
 
 // Serve runs a user's Go worker over HTTP, and returns once its handlers are registered.
