@@ -10,7 +10,7 @@ test: sdk-tools ## Run every test against real Postgres and Temporal, which are 
 	go test -race -vet=off -p 3 -count=1 -timeout 15m ./...
 
 chaos: ## Kill, pause and restart every process under load, and check what is stored.
-	go test -count=1 -timeout 30m -v ./internal/chaos -faults 63 -operations 2000
+	go test -count=1 -timeout 30m -v ./internal/test/chaos -faults 63 -operations 2000
 
 bench: ## Run every benchmark. FLAGS=... passes the flags that docs/performance.md lists.
 	go test ./bench -run '^$$' -bench . -benchtime 1x -timeout 2h $(FLAGS)
@@ -20,14 +20,14 @@ fuzz: ## Fuzz each parser for FUZZTIME.
 		go test "$$(dirname $$file)" -run '^$$' -fuzz "^$$name$$" -fuzztime $(or $(FUZZTIME),30s) -fuzzminimizetime 20x || exit 1; done
 
 compat: ## Fail if the contract breaks a program that was written against commit BASE.
-	go test -count=1 -v ./internal/compat -run Contract -base $(or $(BASE),$(error name a commit: make compat BASE=COMMIT))
+	go test -count=1 -v ./internal/test/compat -run Contract -base $(or $(BASE),$(error name a commit: make compat BASE=COMMIT))
 
 release: $(TOOLS)/bin/syft sdk-tools ## Build a release into dist/ and run the gates against it. Nothing is published.
 	scripts/release
 
 conformance: ## Send the official MCP runner and clients through a proxy to two servers.
 	node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' || test -x $(TOOLS)/nodejs/bin/node || scripts/install-tool nodejs=22
-	export PATH="$(TOOLS)/nodejs/bin:$$PATH" && cd internal/conformance && npm ci --no-audit --no-fund --silent && go test -tags conformance -count=1 -v .
+	export PATH="$(TOOLS)/nodejs/bin:$$PATH" && cd internal/test/conformance && npm ci --no-audit --no-fund --silent && go test -tags conformance -count=1 -v .
 
 lint: $(TOOLS)/bin/golangci-lint $(TOOLS)/bin/workflowcheck $(TOOLS)/bin/actionlint lint-sdks ## Run the linters.
 	golangci-lint run ./...
@@ -35,7 +35,7 @@ lint: $(TOOLS)/bin/golangci-lint $(TOOLS)/bin/workflowcheck $(TOOLS)/bin/actionl
 	actionlint .github/workflows/*.yml
 
 generate: ## Rewrite everything that derives from the operations' declarations.
-	go run ./internal/contract/generate
+	go run ./server/generate
 
 lint-sdks: sdk-tools
 	$(PYTHON_BIN)/ruff check

@@ -6,25 +6,31 @@ package activities
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/worker"
 
-	"github.com/tenure/tenure/internal/execution"
-	"github.com/tenure/tenure/internal/lease"
-	"github.com/tenure/tenure/internal/maintenance"
+	"github.com/tenure/tenure/internal/admin/maintenance"
 	"github.com/tenure/tenure/internal/runs"
+	"github.com/tenure/tenure/internal/runs/temporal"
+	"github.com/tenure/tenure/internal/sdkcore/executor"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 	"github.com/tenure/tenure/workflows"
 )
 
 // Activities run the built-in handlers and Tenure's own jobs, and answer the workflows' questions.
 type Activities struct {
 	Runs        *runs.Service
+	Temporal    *temporal.Client
+	Log         *slog.Logger
 	Maintenance *maintenance.Service
-	Handlers    map[string]execution.Handler
+	Handlers    map[string]executor.Handler
 	// Worker is this process's name in the runs' histories.
 	Worker string
+	// Draining is closed when the process is to stop.
+	Draining <-chan struct{}
 	// Abandon is done when the handlers that are still running must be given up.
 	Abandon context.Context
 }
@@ -44,12 +50,12 @@ func (a *Activities) work(ctx context.Context, work workflows.Work) (workflows.N
 	if err != nil || grant.Lease == nil {
 		return grant.Next, err
 	}
-	service := &direct{runs: a.Runs, activity: ctx, every: lease.Seconds(grant.Lease.LeaseSeconds) / 4, told: time.Now()}
+	service := &direct{runs: a.Runs, activity: ctx, every: protocol.Seconds(grant.Lease.LeaseSeconds) / 4, told: time.Now()}
 	h, ok := a.Handlers[grant.Lease.Handler]
 	if ok {
-		runner := execution.Runner{Service: service, Log: a.Runs.Log, Draining: a.Runs.Draining}
+		runner := executor.Runner{Service: service, Log: a.Log, Draining: a.Draining}
 		runner.Run(runs.WithOrigin(a.Abandon, grant.Origin), h, *grant.Lease, asked)
-	} else if _, err := service.Fail(ctx, lease.Fail{Ref: lease.Ref{Token: grant.Lease.Token}, Error: lease.RunError{
+	} else if _, err := service.Fail(ctx, protocol.Fail{Ref: protocol.Ref{Token: grant.Lease.Token}, Error: protocol.RunError{
 		Code:    "unknown_handler",
 		Message: fmt.Sprintf("worker %s has no handler %q: give every \"tenure worker\" the frontend's version", a.Worker, grant.Lease.Handler),
 	}}); err != nil {
@@ -60,7 +66,7 @@ func (a *Activities) work(ctx context.Context, work workflows.Work) (workflows.N
 	}
 	if ctx.Err() != nil {
 		// Temporal has given up on this activity and will not take its result.
-		_ = a.Runs.Engine.Wake(a.Abandon, work.RunID)
+		_ = a.Temporal.Wake(a.Abandon, work.RunID)
 	}
 	return *service.next, nil
 }
@@ -75,7 +81,7 @@ type direct struct {
 	told  time.Time
 }
 
-func (d *direct) Heartbeat(ctx context.Context, in lease.Heartbeat) (lease.LeaseState, error) {
+func (d *direct) Heartbeat(ctx context.Context, in protocol.Heartbeat) (protocol.LeaseState, error) {
 	state, _, err := d.runs.Heartbeat(ctx, in)
 	if err == nil && d.activity.Err() == nil && time.Since(d.told) >= d.every {
 		d.told = time.Now()
@@ -85,31 +91,31 @@ func (d *direct) Heartbeat(ctx context.Context, in lease.Heartbeat) (lease.Lease
 	return state, err
 }
 
-func (d *direct) Checkpoint(ctx context.Context, in lease.Save) (lease.LeaseState, error) {
+func (d *direct) Checkpoint(ctx context.Context, in protocol.Save) (protocol.LeaseState, error) {
 	return d.runs.Checkpoint(ctx, in)
 }
 
-func (d *direct) ReadCheckpoint(ctx context.Context, in lease.Load) (lease.Checkpoint, error) {
+func (d *direct) ReadCheckpoint(ctx context.Context, in protocol.Load) (protocol.Checkpoint, error) {
 	return d.runs.ReadCheckpoint(ctx, in)
 }
 
-func (d *direct) Suspend(ctx context.Context, in lease.Suspend) (lease.LeaseOutcome, error) {
+func (d *direct) Suspend(ctx context.Context, in protocol.Suspend) (protocol.LeaseOutcome, error) {
 	return d.ended(d.runs.Suspend(ctx, in))
 }
 
-func (d *direct) Complete(ctx context.Context, in lease.Complete) (lease.LeaseOutcome, error) {
+func (d *direct) Complete(ctx context.Context, in protocol.Complete) (protocol.LeaseOutcome, error) {
 	return d.ended(d.runs.Complete(ctx, in))
 }
 
-func (d *direct) Fail(ctx context.Context, in lease.Fail) (lease.LeaseOutcome, error) {
+func (d *direct) Fail(ctx context.Context, in protocol.Fail) (protocol.LeaseOutcome, error) {
 	return d.ended(d.runs.Fail(ctx, in))
 }
 
-func (d *direct) Release(ctx context.Context, in lease.Ref) (lease.LeaseOutcome, error) {
+func (d *direct) Release(ctx context.Context, in protocol.Ref) (protocol.LeaseOutcome, error) {
 	return d.ended(d.runs.Release(ctx, in))
 }
 
-func (d *direct) ended(e runs.Ending, err error) (lease.LeaseOutcome, error) {
+func (d *direct) ended(e runs.Ending, err error) (protocol.LeaseOutcome, error) {
 	if err == nil {
 		d.next = &e.Next
 	}

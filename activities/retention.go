@@ -6,7 +6,7 @@ import (
 
 	"go.temporal.io/sdk/activity"
 
-	"github.com/tenure/tenure/internal/maintenance"
+	"github.com/tenure/tenure/internal/admin/maintenance"
 )
 
 // retain gives up when the worker is to stop. What it has deleted by then stays deleted.
@@ -19,7 +19,7 @@ func (a *Activities) retain(ctx context.Context) (maintenance.Retained, error) {
 			select {
 			case <-beats:
 				activity.RecordHeartbeat(ctx)
-			case <-a.Runs.Draining:
+			case <-a.Draining:
 				return
 			case <-ctx.Done():
 				return

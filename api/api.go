@@ -12,17 +12,17 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/tenure/tenure/internal/auth"
-	"github.com/tenure/tenure/internal/contract"
+	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/op/contract"
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 // Config is what the frontend serves.
 type Config struct {
 	Registry *op.Registry
 	// Authenticate returns who sent a request.
-	Authenticate func(*http.Request) (*auth.Caller, error)
+	Authenticate func(*http.Request) (*authz.Caller, error)
 	// Observe, if set, is told of each request as it begins, and returns what to tell its status.
 	Observe func(ctx context.Context, route string) (context.Context, func(status int))
 	// Preview serves the operations that are marked as preview.
@@ -62,7 +62,7 @@ func New(config Config) http.Handler {
 	for _, o := range f.Registry.Operations() {
 		switch {
 		case o.Stability == op.Preview && !f.Preview:
-		case o.Needs == auth.Nothing:
+		case o.Needs == authz.Nothing:
 			router.Handle(o.Method, toGin.Replace(o.Path), f.serve(o))
 		default:
 			router.Handle(o.Method, toGin.Replace(o.Path), f.authenticate, f.serve(o))

@@ -7,10 +7,10 @@ import (
 	"github.com/gin-gonic/gin"
 	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/problem"
-	"github.com/tenure/tenure/internal/token"
+	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/platform/token"
 )
 
 var usableRequestID = regexp.MustCompile(`^[!-~]{1,128}$`)
@@ -59,5 +59,5 @@ func (f *frontend) authenticate(c *gin.Context) {
 		f.refuse(c, err)
 		return
 	}
-	c.Request = c.Request.WithContext(auth.WithCaller(c.Request.Context(), caller))
+	c.Request = c.Request.WithContext(authz.WithCaller(c.Request.Context(), caller))
 }

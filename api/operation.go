@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/gin-gonic/gin"
-	"github.com/go-json-experiment/json"
+	jsonv2 "github.com/go-json-experiment/json"
 
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 // serve carries one operation over HTTP.
@@ -76,7 +76,7 @@ func (f *frontend) respond(c *gin.Context, status int, response op.Response) {
 		c.Status(http.StatusNoContent)
 		return
 	}
-	body, err := json.Marshal(response.Value, json.Deterministic(true))
+	body, err := jsonv2.Marshal(response.Value, jsonv2.Deterministic(true))
 	if err != nil {
 		f.refuse(c, err)
 		return
@@ -113,7 +113,7 @@ func (f *frontend) refuse(c *gin.Context, err error) {
 		// The server reads on to reuse the connection, and must not wait long for a client that it has refused.
 		_ = http.NewResponseController(c.Writer).SetReadDeadline(time.Now().Add(time.Second))
 	}
-	body, _ := json.Marshal(p) // A problem's texts are clean, so this cannot fail.
+	body, _ := jsonv2.Marshal(p) // A problem's texts are clean, so this cannot fail.
 	send(c, p.Status, "application/problem+json", append(body, '\n'))
 	c.Abort()
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/gin-gonic/gin"
-	"github.com/go-json-experiment/json"
+	jsonv2 "github.com/go-json-experiment/json"
 
 	"github.com/tenure/tenure/internal/op"
 )
@@ -33,7 +33,7 @@ func (f *frontend) stream(c *gin.Context, o *op.Operation, req op.Request) {
 		if e.Data == nil {
 			return write(":\n\n")
 		}
-		data, err := json.Marshal(e.Data)
+		data, err := jsonv2.Marshal(e.Data)
 		if err != nil {
 			return err
 		}

@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/api"
-	"github.com/tenure/tenure/internal/auth"
-	"github.com/tenure/tenure/internal/limits"
+	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
-	. "github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/internal/op/limits"
+	. "github.com/tenure/tenure/internal/test/testkit"
 )
 
 // transfers serves operations that only move bytes, with a timeout that has always passed.
@@ -28,7 +28,7 @@ func transfers(t *testing.T) Client {
 		Fail  bool `json:"fail,omitzero"`
 	}
 	spec := func(id, route, upload, download string) op.Spec {
-		return op.Spec{ID: id, Route: route, Summary: id, Needs: auth.Nothing, Effect: op.Read, Upload: upload, Download: download, Timeout: time.Nanosecond}
+		return op.Spec{ID: id, Route: route, Summary: id, Needs: authz.Nothing, Effect: op.Read, Upload: upload, Download: download, Timeout: time.Nanosecond}
 	}
 	measure := func(ctx context.Context, c *op.Call, in labelled) ([]any, error) {
 		_, err := io.Copy(io.Discard, c.Upload)

@@ -11,7 +11,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 // stall is how long a transfer may make no progress. Nothing else bounds its time.

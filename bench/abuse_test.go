@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	. "github.com/tenure/tenure/internal/testkit"
+	. "github.com/tenure/tenure/internal/test/testkit"
 )
 
 // refusal sends a request, or its start, and returns the answer's status, 0 for none, and how long that took.

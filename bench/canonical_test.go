@@ -21,11 +21,11 @@ import (
 	"github.com/gin-gonic/gin"
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/access/authz"
+	"github.com/tenure/tenure/internal/admin/traces"
 	"github.com/tenure/tenure/internal/op"
-	. "github.com/tenure/tenure/internal/testkit"
-	"github.com/tenure/tenure/internal/token"
-	"github.com/tenure/tenure/internal/traces"
+	"github.com/tenure/tenure/internal/platform/token"
+	. "github.com/tenure/tenure/internal/test/testkit"
 )
 
 const (
@@ -45,7 +45,7 @@ func commitOrder(to Client) work {
 // sameSQL is the baseline: a Gin handler that sends the store's own statements in one batch, and checks nothing.
 func sameSQL(s *Stack) Client {
 	sql := func(name string) string {
-		text, err := os.ReadFile(Root("internal/canonical/sql", name+".sql"))
+		text, err := os.ReadFile(Root("internal/data/canonical/sql", name+".sql"))
 		Check(s.T, err)
 		return string(text)
 	}
@@ -235,7 +235,7 @@ func BenchmarkTraceRecord(b *testing.B) {
 	recorder := traces.New(New(b).DB, slog.New(slog.DiscardHandler))
 	defer recorder.Close()
 	write := &op.Operation{Spec: op.Spec{ID: "commit_transaction", Effect: op.Keyed}}
-	call := &op.Call{Caller: &auth.Caller{Tenant: "acme", Subject: "admin", CredentialID: token.New("key")}, Surface: op.REST}
+	call := &op.Call{Caller: &authz.Caller{Tenant: "acme", Subject: "admin", CredentialID: token.New("key")}, Surface: op.REST}
 	var times []time.Duration
 	for range batches {
 		start := time.Now()

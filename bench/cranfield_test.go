@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	. "github.com/tenure/tenure/internal/testkit"
+	. "github.com/tenure/tenure/internal/test/testkit"
 )
 
 var cranfield = flag.String("cranfield", "", "a folder with corpus.jsonl, queries.jsonl and qrels.tsv, in BEIR's layout")

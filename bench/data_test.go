@@ -11,12 +11,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tenure/tenure/internal/collections"
-	. "github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/internal/data/collections"
+	. "github.com/tenure/tenure/internal/test/testkit"
 )
 
 func report(b *testing.B, figures map[string]float64) {
@@ -47,7 +47,7 @@ func searching(c Collection, bodies []any) work {
 	texts := make([][]byte, len(bodies))
 	for i, body := range bodies {
 		var err error
-		texts[i], err = json.Marshal(body)
+		texts[i], err = jsonv2.Marshal(body)
 		Check(c.T, err)
 	}
 	return inTurn(texts, func(_ context.Context, body []byte) error { return succeeds(c.Try("POST "+c.Path+"/search", body)) })
@@ -289,7 +289,7 @@ func BenchmarkRecordWrites(b *testing.B) {
 						records[j]["vector"], batches[i].vectors = v, append(batches[i].vectors, v...)
 					}
 				}
-				body, err := json.Marshal(Object{"records": records})
+				body, err := jsonv2.Marshal(Object{"records": records})
 				Check(b, err)
 				batches[i].body = string(body)
 			}

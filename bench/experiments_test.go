@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	. "github.com/tenure/tenure/internal/testkit"
+	. "github.com/tenure/tenure/internal/test/testkit"
 	"github.com/tenure/tenure/ledger"
 	tenure "github.com/tenure/tenure/sdk/go"
 )

@@ -16,7 +16,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	. "github.com/tenure/tenure/internal/testkit"
+	. "github.com/tenure/tenure/internal/test/testkit"
 	"github.com/tenure/tenure/ledger"
 )
 

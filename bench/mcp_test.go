@@ -13,8 +13,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/tenure/tenure/internal/keys"
-	. "github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/internal/admin/keys"
+	. "github.com/tenure/tenure/internal/test/testkit"
 )
 
 func overMCP(c Client, method string, params Object, want string) work {

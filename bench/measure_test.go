@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/internal/test/testkit"
 )
 
 var (

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tenure/tenure/internal/server"
-	. "github.com/tenure/tenure/internal/testkit"
+	. "github.com/tenure/tenure/internal/test/testkit"
+	"github.com/tenure/tenure/server"
 )
 
 var transferBytes = flag.Int64("transfer-bytes", 1<<30, "the size of the file that BenchmarkTransfer moves")

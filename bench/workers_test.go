@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	. "github.com/tenure/tenure/internal/testkit"
+	. "github.com/tenure/tenure/internal/test/testkit"
 	tenure "github.com/tenure/tenure/sdk/go"
 )
 

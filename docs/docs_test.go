@@ -12,10 +12,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/tenure/tenure/internal/identity"
-	"github.com/tenure/tenure/internal/providers"
-	"github.com/tenure/tenure/internal/server"
-	. "github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/internal/access/authn"
+	"github.com/tenure/tenure/internal/data/providers"
+	. "github.com/tenure/tenure/internal/test/testkit"
+	"github.com/tenure/tenure/server"
 )
 
 // TestSnippets runs each page's code against a server of its own.
@@ -175,9 +175,9 @@ func setting(t *testing.T, page, name string) string {
 }
 
 func TestIdentityRulesLoad(t *testing.T) {
-	config := identity.DefaultConfig()
+	config := authn.DefaultConfig()
 	config.RulesFile = setting(t, "access.md", "yaml 1")
-	_, err := identity.New(config, nil, slog.New(slog.DiscardHandler))
+	_, err := authn.New(config, nil, slog.New(slog.DiscardHandler))
 	Check(t, err)
 }
 

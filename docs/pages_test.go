@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	. "github.com/tenure/tenure/internal/testkit"
+	. "github.com/tenure/tenure/internal/test/testkit"
 )
 
 func TestMain(m *testing.M) { Main(m) }

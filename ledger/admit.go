@@ -7,13 +7,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/postgres"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/postgres"
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 type admissionRequest struct {
@@ -51,7 +51,7 @@ func (s *Service) admitBatch(ctx context.Context, c *op.Call, in batchRequest) (
 // Admit gives each submission a receipt in one transaction, which locks only this
 // procedure. It requires the policy's evaluator. The caller answers for the rest: that
 // the actor holds procedure_evaluate here, and that the submissions fit their schema.
-func (s *Service) Admit(ctx context.Context, ref ProcedureRef, actor auth.Actor, submissions []Submission, stopAtDecision bool) ([]AdmissionReceipt, error) {
+func (s *Service) Admit(ctx context.Context, ref ProcedureRef, actor authz.Actor, submissions []Submission, stopAtDecision bool) ([]AdmissionReceipt, error) {
 	if receipt, err := s.admitAhead(ctx, ref, actor, submissions); receipt != nil || err != nil {
 		return receipt, err
 	}
@@ -97,7 +97,7 @@ func (s *Service) Admit(ctx context.Context, ref ProcedureRef, actor auth.Actor,
 type admission struct {
 	db    postgres.Querier
 	ref   ProcedureRef
-	actor auth.Actor
+	actor authz.Actor
 
 	snapshot
 	now time.Time
@@ -116,7 +116,7 @@ type admission struct {
 	}
 }
 
-func newAdmission(db postgres.Querier, ref ProcedureRef, actor auth.Actor, submissions []Submission) *admission {
+func newAdmission(db postgres.Querier, ref ProcedureRef, actor authz.Actor, submissions []Submission) *admission {
 	a := &admission{db: db, ref: ref, actor: actor}
 	for i := range submissions {
 		a.caseKeys = append(a.caseKeys, ref.key(submissions[i].CaseID))
@@ -180,7 +180,7 @@ func (a *admission) take(i int, sub *Submission) (*AdmissionReceipt, error) {
 		Outcome: r.outcome, Reason: r.reason, StateAfter: a.state, Evaluation: r.trial, RecordedAt: a.now,
 	}
 	a.remember(receipt)
-	document, err := json.Marshal(receipt)
+	document, err := jsonv2.Marshal(receipt)
 	digest := sha256.Sum256(document)
 	n := &a.added
 	n.sequences = append(n.sequences, int64(receipt.Sequence))

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tenure/tenure/internal/server"
-	. "github.com/tenure/tenure/internal/testkit"
+	. "github.com/tenure/tenure/internal/test/testkit"
+	"github.com/tenure/tenure/server"
 )
 
 // unaccepted is the table of outcomes, in its order of precedence.

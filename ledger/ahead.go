@@ -6,7 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/access/authz"
 )
 
 // snapshot is a procedure as this process last stored it. It is a guess, which Postgres checks.
@@ -43,7 +43,7 @@ const aheadSQL = updateSQL + ` AND xmin = $25
 // admitAhead admits the usual submission in one round trip instead of two: a single new
 // case that counts and decides nothing, for a procedure that nobody else has moved since
 // its snapshot. Of anything else it stores nothing and returns nil.
-func (s *Service) admitAhead(ctx context.Context, ref ProcedureRef, actor auth.Actor, submissions []Submission) ([]AdmissionReceipt, error) {
+func (s *Service) admitAhead(ctx context.Context, ref ProcedureRef, actor authz.Actor, submissions []Submission) ([]AdmissionReceipt, error) {
 	kept, ok := s.snapshots.Peek(ref)
 	age := time.Since(kept.readAtHere)
 	// Only one of several racing callers could guess right, so the first takes the snapshot away.

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tenure/tenure/internal/server"
-	. "github.com/tenure/tenure/internal/testkit"
+	. "github.com/tenure/tenure/internal/test/testkit"
+	"github.com/tenure/tenure/server"
 )
 
 func TestAcknowledgedReceiptsSurviveCrashes(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"testing"
 
-	. "github.com/tenure/tenure/internal/testkit"
+	. "github.com/tenure/tenure/internal/test/testkit"
 	"github.com/tenure/tenure/ledger"
 )
 

@@ -16,7 +16,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/access/authz"
 )
 
 // Service keeps the ledgers of all tenants.
@@ -39,8 +39,8 @@ const (
 
 // Registration says who first registered an entry, and when.
 type Registration struct {
-	CreatedBy auth.Actor `json:"created_by"`
-	CreatedAt time.Time  `json:"created_at"`
+	CreatedBy authz.Actor `json:"created_by"`
+	CreatedAt time.Time   `json:"created_at"`
 }
 
 // CaseEvidence is the evidence_ref of a case that has no other. A procedure that was

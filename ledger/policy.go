@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"math"
 
-	"github.com/tenure/tenure/internal/auth"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/access/authz"
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 // The algorithms. A rule's arithmetic never changes: another rule gets another name.
@@ -82,7 +82,7 @@ func (p *PolicyTerms) refuseBettingFields() error {
 }
 
 // RequireEvaluator refuses anyone else's evidence on a procedure under this policy.
-func (p *PolicyTerms) RequireEvaluator(actor auth.Actor, ref ProcedureRef) error {
+func (p *PolicyTerms) RequireEvaluator(actor authz.Actor, ref ProcedureRef) error {
 	if actor.SubjectID != p.EvaluatorID {
 		return problem.Forbidden("subject %q is not the evaluator of procedure %q", actor.SubjectID, ref.ID)
 	}

@@ -8,12 +8,12 @@ import (
 	"net/http"
 	"reflect"
 
-	"github.com/go-json-experiment/json"
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/postgres"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/postgres"
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 // key identifies a case id or an evidence reference of this procedure. It is short
@@ -51,7 +51,7 @@ func (r *AdmissionReceipt) qualifyingImprovement() *float64 {
 
 // open returns the row's receipt, unless the row disagrees with itself.
 func (r *receiptRow) open(ref ProcedureRef) (receipt AdmissionReceipt, err error) {
-	unreadable := json.Unmarshal(r.document, &receipt)
+	unreadable := jsonv2.Unmarshal(r.document, &receipt)
 	digest := sha256.Sum256(r.document)
 	var fault string
 	switch sub := &receipt.Submission; {

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	. "github.com/tenure/tenure/internal/testkit"
+	. "github.com/tenure/tenure/internal/test/testkit"
 )
 
 func TestRegisteredEntriesNeverChange(t *testing.T) {

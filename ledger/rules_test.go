@@ -9,7 +9,7 @@ import (
 	"slices"
 	"testing"
 
-	. "github.com/tenure/tenure/internal/testkit"
+	. "github.com/tenure/tenure/internal/test/testkit"
 	"github.com/tenure/tenure/ledger"
 )
 

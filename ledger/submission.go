@@ -4,7 +4,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/access/authz"
 )
 
 // State is where a procedure stands.
@@ -119,18 +119,18 @@ const schemaVersion = 1
 
 // AdmissionReceipt is the lasting record of one submission.
 type AdmissionReceipt struct {
-	SchemaVersion int        `json:"schema_version"`
-	Tenant        string     `json:"tenant"`
-	Namespace     string     `json:"namespace"`
-	ProcedureID   string     `json:"procedure_id"`
-	Sequence      int        `json:"sequence" doc:"The receipt's place among the procedure's, from 1."`
-	Actor         auth.Actor `json:"actor"`
-	Submission    Submission `json:"submission"`
-	Outcome       Outcome    `json:"outcome" enum:"accepted,rejected,incomplete,cancelled,pending_or_unknown,unknown_consumption"`
-	Reason        string     `json:"reason"`
-	StateAfter    State      `json:"state_after" enum:"Candidate,Active,Rejected,Suspended"`
-	Evaluation    *Trial     `json:"evaluation" doc:"Null unless the outcome is accepted."`
-	RecordedAt    time.Time  `json:"recorded_at"`
+	SchemaVersion int         `json:"schema_version"`
+	Tenant        string      `json:"tenant"`
+	Namespace     string      `json:"namespace"`
+	ProcedureID   string      `json:"procedure_id"`
+	Sequence      int         `json:"sequence" doc:"The receipt's place among the procedure's, from 1."`
+	Actor         authz.Actor `json:"actor"`
+	Submission    Submission  `json:"submission"`
+	Outcome       Outcome     `json:"outcome" enum:"accepted,rejected,incomplete,cancelled,pending_or_unknown,unknown_consumption"`
+	Reason        string      `json:"reason"`
+	StateAfter    State       `json:"state_after" enum:"Candidate,Active,Rejected,Suspended"`
+	Evaluation    *Trial      `json:"evaluation" doc:"Null unless the outcome is accepted."`
+	RecordedAt    time.Time   `json:"recorded_at"`
 }
 
 // Trial is an accepted submission as the rule counted it.

@@ -3,20 +3,20 @@ package mcp
 import (
 	"cmp"
 	"context"
-	stdjson "encoding/json"
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json"
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/tenure/tenure/internal/contract"
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/op/contract"
+	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/runs"
 )
 
@@ -88,9 +88,9 @@ func (e *endpoint) outcome(ctx context.Context, r *sdk.CallToolRequest, response
 // toolResult is sdk.CallToolResult for one JSON value. That type encodes its content three times over.
 type toolResult struct {
 	acknowledgement
-	Content           []textContent      `json:"content"`
-	StructuredContent stdjson.RawMessage `json:"structuredContent"`
-	IsError           bool               `json:"isError,omitempty"`
+	Content           []textContent   `json:"content"`
+	StructuredContent json.RawMessage `json:"structuredContent"`
+	IsError           bool            `json:"isError,omitempty"`
 }
 
 type textContent struct {
@@ -123,11 +123,11 @@ func requestKey(r *sdk.CallToolRequest) (*string, error) {
 // takeKey removes the idempotency key from the arguments.
 func takeKey(arguments []byte, other *string) ([]byte, *string, error) {
 	var members map[string]jsontext.Value
-	if json.Unmarshal(arguments, &members) != nil || members[contract.KeyArgument] == nil {
+	if jsonv2.Unmarshal(arguments, &members) != nil || members[contract.KeyArgument] == nil {
 		return arguments, other, nil
 	}
 	var given any
-	if err := json.Unmarshal(members[contract.KeyArgument], &given); err != nil {
+	if err := jsonv2.Unmarshal(members[contract.KeyArgument], &given); err != nil {
 		return nil, nil, problem.Invalid(contract.KeyArgument, "must be a string")
 	}
 	delete(members, contract.KeyArgument)

@@ -9,13 +9,13 @@ import (
 	"net/http"
 	"sync/atomic"
 
-	"github.com/go-json-experiment/json"
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 // message is as much of a JSON-RPC request as is looked at before the SDK sees it.
@@ -68,7 +68,7 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	// What does not have this shape is the SDK's to refuse, or a legacy batch.
 	var m message
-	if json.Unmarshal(body, &m) == nil {
+	if jsonv2.Unmarshal(body, &m) == nil {
 		x.id = m.ID
 		if err := e.checkHeaders(r.Header, &m); err != nil {
 			x.send(http.StatusBadRequest, err)
@@ -183,7 +183,7 @@ func (x *exchange) Flush() {
 
 // encode is for values that are made of checked JSON and clean text, and so cannot fail.
 func encode(v any) []byte {
-	text, err := json.Marshal(v, json.Deterministic(true))
+	text, err := jsonv2.Marshal(v, jsonv2.Deterministic(true))
 	if err != nil {
 		panic(err)
 	}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-json-experiment/json"
+	jsonv2 "github.com/go-json-experiment/json"
 )
 
 // FuzzHeaderValue holds that every value agrees with its own encoding, and a header with no value but the one that it spells.
@@ -32,11 +32,11 @@ func FuzzEnvelope(f *testing.F) {
 	f.Add(`{"x":{"arguments":{}},"params":{"_meta":{"arguments":{"b":1}},"argument\u0073":{"params":{}}}}`)
 	f.Fuzz(func(t *testing.T, body string) {
 		var before, after message
-		if json.Unmarshal([]byte(body), &before) != nil || before.Params.Arguments.Kind() != '{' {
+		if jsonv2.Unmarshal([]byte(body), &before) != nil || before.Params.Arguments.Kind() != '{' {
 			return
 		}
 		before.Params.Arguments = []byte("{}")
-		if rest := withoutArguments([]byte(body)); json.Unmarshal(rest, &after) != nil || string(encode(after)) != string(encode(before)) {
+		if rest := withoutArguments([]byte(body)); jsonv2.Unmarshal(rest, &after) != nil || string(encode(after)) != string(encode(before)) {
 			t.Fatalf("%s became %s", body, rest)
 		}
 	})

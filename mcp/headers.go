@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/tenure/tenure/internal/contract"
+	"github.com/tenure/tenure/internal/op/contract"
 )
 
 // checkHeaders compares with the body the headers that the SDK does not. A gateway
@@ -39,7 +39,7 @@ func (e *endpoint) checkHeaders(h http.Header, m *message) *jsonrpc.Error {
 	var arguments struct {
 		Namespace *string `json:"namespace"`
 	}
-	if t, ok := e.byName[m.Params.Name]; ok && len(t.HeaderSafe()) > 0 && json.Unmarshal(m.Params.Arguments, &arguments) != nil {
+	if t, ok := e.byName[m.Params.Name]; ok && len(t.HeaderSafe()) > 0 && jsonv2.Unmarshal(m.Params.Arguments, &arguments) != nil {
 		arguments.Namespace = nil // The operation refuses it, by name.
 	}
 	return mirrors(h, "Mcp-Param-"+contract.NamespaceHeader, arguments.Namespace)

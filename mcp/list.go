@@ -11,10 +11,10 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/tenure/tenure/internal/auth"
-	"github.com/tenure/tenure/internal/contract"
-	"github.com/tenure/tenure/internal/handlers"
+	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/op/contract"
+	"github.com/tenure/tenure/internal/runs/handlers"
 )
 
 // tool is an operation that this endpoint offers.
@@ -56,7 +56,7 @@ func (e *endpoint) describe(o *op.Operation, models map[string]*huma.Schema) (t 
 			ReadOnlyHint: o.Effect == op.Read, IdempotentHint: o.Effect == op.Read || o.Effect == op.Idempotent,
 			// Any write may replace or remove something, except in the ledger, which only grows.
 			DestructiveHint: new(o.Effect != op.Read && o.Group != "ledger"),
-			OpenWorldHint:   new(o.Status == http.StatusAccepted || o.Needs == auth.ProviderRun),
+			OpenWorldHint:   new(o.Status == http.StatusAccepted || o.Needs == authz.ProviderRun),
 		},
 	}
 	if t.InputSchema, err = contract.SelfContained(e.Registry, contract.ToolArguments(o), models); err != nil {
@@ -74,7 +74,7 @@ const listTTLMs = 5000
 
 // listTools gives the operations and the first handlers, and on later pages the other handlers.
 func (e *endpoint) listTools(ctx context.Context, r *sdk.ListToolsRequest) (sdk.Result, error) {
-	caller := auth.CallerFrom(ctx)
+	caller := authz.CallerFrom(ctx)
 	if err := e.Registry.Throttle(caller, "list_handlers"); err != nil {
 		return nil, rpcError(ctx, e.Registry.Explain(ctx, err))
 	}
@@ -82,7 +82,7 @@ func (e *endpoint) listTools(ctx context.Context, r *sdk.ListToolsRequest) (sdk.
 	if r.Params != nil {
 		paging.Cursor = r.Params.Cursor
 	}
-	page, err := e.Handlers.List(ctx, caller.Tenant, handlers.Filter{Scopes: caller.Scopes(auth.RunStart), OnlyMCP: true}, paging)
+	page, err := e.Handlers.List(ctx, caller.Tenant, handlers.Filter{Scopes: caller.Scopes(authz.RunStart), OnlyMCP: true}, paging)
 	if err != nil {
 		return nil, rpcError(ctx, e.Registry.Explain(ctx, err))
 	}

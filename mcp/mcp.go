@@ -14,10 +14,10 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/tenure/tenure/internal/handlers"
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/problem"
-	"github.com/tenure/tenure/internal/version"
+	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/platform/version"
+	"github.com/tenure/tenure/internal/runs/handlers"
 )
 
 // Revision is the one protocol revision of the main endpoint.

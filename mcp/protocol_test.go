@@ -11,8 +11,8 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/tenure/tenure/internal/server"
-	. "github.com/tenure/tenure/internal/testkit"
+	. "github.com/tenure/tenure/internal/test/testkit"
+	"github.com/tenure/tenure/server"
 )
 
 func toolNames(c Client) (names []string) {

@@ -6,8 +6,8 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/tenure/tenure/internal/contract"
 	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/op/contract"
 )
 
 // addResources offers each operation that is a resource as tenure://NAME. None needs a capability, so all callers see the same.

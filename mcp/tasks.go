@@ -12,9 +12,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/tenure/tenure/internal/lease"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/runs"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
 var taskMethods = []string{"tasks/get", "tasks/update", "tasks/cancel"}
@@ -122,7 +122,7 @@ func (e *endpoint) answer(ctx context.Context, params *taskParams) *problem.Prob
 		return e.Registry.Explain(ctx, problem.Invalid("inputResponses", "has more than %d members", limit))
 	}
 	for key, text := range params.InputResponses {
-		if unread == nil && !slices.ContainsFunc(run.Questions(), func(w lease.Wait) bool { return w.Key == key }) {
+		if unread == nil && !slices.ContainsFunc(run.Questions(), func(w protocol.Wait) bool { return w.Key == key }) {
 			continue
 		}
 		var response struct {

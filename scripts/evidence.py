@@ -23,7 +23,7 @@ def main(version: str, commit: str, go: str, logs: Path, dist: Path) -> None:
         "version": version,
         "commit": commit,
         "go": go,
-        "mcp_peers": json.loads(Path("internal/conformance/package.json").read_text())["devDependencies"],
+        "mcp_peers": json.loads(Path("internal/test/conformance/package.json").read_text())["devDependencies"],
         "artifacts": digests(dist),
         "passed": {log.name: passed(log) for log in sorted(logs.iterdir())},
     }

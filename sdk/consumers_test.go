@@ -5,7 +5,7 @@ import (
 	"syscall"
 	"testing"
 
-	. "github.com/tenure/tenure/internal/testkit"
+	. "github.com/tenure/tenure/internal/test/testkit"
 )
 
 func TestConsumersPassMypy(t *testing.T) {

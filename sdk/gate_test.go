@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	. "github.com/tenure/tenure/internal/testkit"
+	. "github.com/tenure/tenure/internal/test/testkit"
 )
 
 // gate is a frontend's address that can go dead and come back, faster than a lease runs out.

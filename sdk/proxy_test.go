@@ -18,7 +18,7 @@ import (
 	"testing"
 	"testing/iotest"
 
-	. "github.com/tenure/tenure/internal/testkit"
+	. "github.com/tenure/tenure/internal/test/testkit"
 )
 
 // proxy stands between an SDK's tests and a real frontend. It notes which operations

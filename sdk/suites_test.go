@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	. "github.com/tenure/tenure/internal/testkit"
+	. "github.com/tenure/tenure/internal/test/testkit"
 )
 
 func TestMain(m *testing.M) { Main(m) }

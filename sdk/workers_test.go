@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	. "github.com/tenure/tenure/internal/testkit"
+	. "github.com/tenure/tenure/internal/test/testkit"
 )
 
 const scenarioFolder = "sdk/testdata/scenario"

@@ -8,19 +8,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"sync"
 	"time"
 
 	"go.temporal.io/api/serviceerror"
-	temporal "go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/tenure/tenure/activities"
-	"github.com/tenure/tenure/internal/execution"
-	"github.com/tenure/tenure/internal/handlers"
-	"github.com/tenure/tenure/internal/maintenance"
+	"github.com/tenure/tenure/internal/admin/maintenance"
 	"github.com/tenure/tenure/internal/runs"
+	"github.com/tenure/tenure/internal/runs/handlers"
+	"github.com/tenure/tenure/internal/runs/temporal"
+	"github.com/tenure/tenure/internal/sdkcore/executor"
 	tenure "github.com/tenure/tenure/sdk/go"
 	"github.com/tenure/tenure/workflows"
 )
@@ -28,6 +30,9 @@ import (
 // Config is what a worker does.
 type Config struct {
 	Runs        *runs.Service
+	Temporal    *temporal.Client
+	Registered  *handlers.Service
+	Log         *slog.Logger
 	Maintenance *maintenance.Service
 	// Handlers are Tenure's own jobs, and the examples if they are on.
 	Handlers []tenure.Handler
@@ -37,6 +42,8 @@ type Config struct {
 	Concurrency int
 	// DrainTimeout is how long the steps in flight get to finish when the worker stops.
 	DrainTimeout time.Duration
+	// Draining is closed when the process is to stop.
+	Draining <-chan struct{}
 	// Ready is called once the worker is polling.
 	Ready func()
 }
@@ -50,18 +57,18 @@ type Chore struct {
 
 // Run works until ctx is done. It waits for a Temporal that is down.
 func Run(ctx context.Context, c Config) error {
-	if err := awaitTemporal(ctx, c.Runs); err != nil || ctx.Err() != nil {
+	if err := awaitTemporal(ctx, c); err != nil || ctx.Err() != nil {
 		return err
 	}
-	if err := c.Runs.Engine.AddSearchAttributes(ctx); err != nil {
-		c.Runs.Log.Warn("the search attributes could not be added, so the Temporal UI may not find runs by handler", "error", err)
+	if err := c.Temporal.AddSearchAttributes(ctx); err != nil {
+		c.Log.Warn("the search attributes could not be added, so the Temporal UI may not find runs by handler", "error", err)
 	}
 
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	abandon, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer giveUp()
-	w := temporal.New(c.Runs.Engine.Client, c.Runs.Engine.TaskQueue, temporal.Options{
+	w := worker.New(c.Temporal.SDK, c.Temporal.TaskQueue, worker.Options{
 		MaxConcurrentActivityExecutionSize: c.Concurrency,
 		MaxConcurrentActivityTaskPollers:   4,
 		MaxConcurrentWorkflowTaskPollers:   4,
@@ -71,9 +78,12 @@ func Run(ctx context.Context, c Config) error {
 	w.RegisterWorkflowWithOptions(workflows.Run, workflow.RegisterOptions{Name: workflows.RunWorkflow})
 	w.RegisterWorkflowWithOptions(workflows.Retention, workflow.RegisterOptions{Name: workflows.RetentionWorkflow})
 	host, _ := os.Hostname()
-	work := &activities.Activities{Runs: c.Runs, Maintenance: c.Maintenance, Handlers: map[string]execution.Handler{}, Worker: fmt.Sprint(host, ":", os.Getpid()), Abandon: abandon}
+	work := &activities.Activities{
+		Runs: c.Runs, Temporal: c.Temporal, Log: c.Log, Maintenance: c.Maintenance, Handlers: map[string]executor.Handler{},
+		Worker: fmt.Sprint(host, ":", os.Getpid()), Draining: c.Draining, Abandon: abandon,
+	}
 	for _, h := range c.Handlers {
-		work.Handlers[execution.Handler(h).Name()] = execution.Handler(h)
+		work.Handlers[executor.Handler(h).Name()] = executor.Handler(h)
 	}
 	work.Register(w)
 	if err := w.Start(); err != nil {
@@ -82,14 +92,14 @@ func Run(ctx context.Context, c Config) error {
 
 	var chores sync.WaitGroup
 	every := func(interval time.Duration, name string, chore func(context.Context) error) {
-		chores.Go(func() { repeat(ctx, c.Runs, Chore{name, interval, time.Minute, chore}) })
+		chores.Go(func() { repeat(ctx, c.Log, Chore{name, interval, time.Minute, chore}) })
 	}
 	for _, chore := range c.Chores {
-		chores.Go(func() { repeat(ctx, c.Runs, chore) })
+		chores.Go(func() { repeat(ctx, c.Log, chore) })
 	}
 	every(500*time.Millisecond, "relay", c.Runs.Relay)
 	every(3*time.Second, "reconciler", (&runs.Reconciler{Service: c.Runs}).Step)
-	every(handlers.PollInterval, "presence", func(ctx context.Context) error { return c.Runs.Handlers.Polled(ctx, c.Runs.Engine.TaskQueue) })
+	every(handlers.PollInterval, "presence", func(ctx context.Context) error { return c.Registered.Polled(ctx, c.Temporal.TaskQueue) })
 	every(5*time.Second, "retention schedule", scheduleRetention(c))
 	c.Ready()
 
@@ -106,10 +116,10 @@ func Run(ctx context.Context, c Config) error {
 // scheduleRetention is a chore that is done once, so the worker that started last sets the schedule.
 func scheduleRetention(c Config) func(context.Context) error {
 	retention, done := c.Maintenance.Retention, false
-	c.Runs.Log.Info("retention", "keeps", retention.String(), "every", retention.Interval)
+	c.Log.Info("retention", "keeps", retention.String(), "every", retention.Interval)
 	return func(ctx context.Context) (err error) {
 		if !done {
-			err = c.Runs.Engine.ScheduleRetention(ctx, retention.Interval, "Keeps "+retention.String())
+			err = c.Temporal.ScheduleRetention(ctx, retention.Interval, "Keeps "+retention.String())
 			done = err == nil
 		}
 		return err
@@ -118,16 +128,16 @@ func scheduleRetention(c Config) func(context.Context) error {
 
 type fatalError struct{ error }
 
-func awaitTemporal(ctx context.Context, r *runs.Service) error {
+func awaitTemporal(ctx context.Context, c Config) error {
 	for warned := false; ; warned = true {
 		attempt, cancel := context.WithTimeout(ctx, 5*time.Second)
-		err := r.Engine.Ping(attempt)
+		err := c.Temporal.Ping(attempt)
 		cancel()
 		if _, missing := errors.AsType[*serviceerror.NamespaceNotFound](err); err == nil || missing {
 			return err
 		}
 		if !warned {
-			r.Log.Warn("waiting for Temporal", "address", r.Engine.Address, "error", err)
+			c.Log.Warn("waiting for Temporal", "address", c.Temporal.Address, "error", err)
 		}
 		select {
 		case <-ctx.Done():
@@ -138,7 +148,7 @@ func awaitTemporal(ctx context.Context, r *runs.Service) error {
 }
 
 // repeat does a chore until ctx is done, and logs only when it begins to fail and when it works again.
-func repeat(ctx context.Context, r *runs.Service, chore Chore) {
+func repeat(ctx context.Context, log *slog.Logger, chore Chore) {
 	for failing := false; ; {
 		attempt, cancel := context.WithTimeout(ctx, chore.Timeout)
 		err := chore.Do(attempt)
@@ -147,9 +157,9 @@ func repeat(ctx context.Context, r *runs.Service, chore Chore) {
 		case ctx.Err() != nil:
 			return
 		case err != nil && !failing:
-			r.Log.Warn("a chore is failing, and will be tried again", "chore", chore.Name, "error", err)
+			log.Warn("a chore is failing, and will be tried again", "chore", chore.Name, "error", err)
 		case err == nil && failing:
-			r.Log.Info("a chore works again", "chore", chore.Name)
+			log.Info("a chore works again", "chore", chore.Name)
 		}
 		failing = err != nil
 		select {

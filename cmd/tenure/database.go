@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/tenure/tenure/internal/auth"
-	"github.com/tenure/tenure/internal/keys"
-	"github.com/tenure/tenure/internal/postgres"
-	"github.com/tenure/tenure/internal/rest"
+	"github.com/tenure/tenure/internal/access/authz"
+	"github.com/tenure/tenure/internal/admin/keys"
+	"github.com/tenure/tenure/internal/platform/postgres"
+	"github.com/tenure/tenure/internal/sdkcore/client"
 )
 
 // onDatabase makes cmd a command that talks to Postgres itself.
@@ -23,7 +23,7 @@ func onDatabase(cmd *cobra.Command, work func(context.Context, *pgxpool.Pool) er
 	settingsOn(cmd.Flags(), func(f *pflag.FlagSet) { databaseFlag(f, &url) })
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if url = cmp.Or(url, rest.ReadEnv(rest.EnvFile)["TENURE_DATABASE_URL"]); url == "" {
+		if url = cmp.Or(url, client.ReadEnv(client.EnvFile)["TENURE_DATABASE_URL"]); url == "" {
 			return errors.New("set --database-url or TENURE_DATABASE_URL")
 		}
 		db, err := postgres.Open(cmd.Context(), url)
@@ -76,7 +76,7 @@ func keysCommand() *cobra.Command {
 			request.ExpiresAt = new(time.Now().Add(lifetime))
 		}
 		for _, text := range grants {
-			g, err := auth.ParseGrant(text)
+			g, err := authz.ParseGrant(text)
 			if err != nil {
 				return fmt.Errorf("--grant %s: %w", text, err)
 			}

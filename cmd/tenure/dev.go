@@ -16,16 +16,16 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tenure/tenure/internal/auth"
-	"github.com/tenure/tenure/internal/blobs"
-	"github.com/tenure/tenure/internal/devstack"
-	"github.com/tenure/tenure/internal/engine"
-	"github.com/tenure/tenure/internal/keys"
+	"github.com/tenure/tenure/internal/access/authz"
+	"github.com/tenure/tenure/internal/admin/keys"
+	"github.com/tenure/tenure/internal/data/blobs"
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/postgres"
-	"github.com/tenure/tenure/internal/problem"
-	"github.com/tenure/tenure/internal/rest"
-	"github.com/tenure/tenure/internal/server"
+	"github.com/tenure/tenure/internal/platform/devstack"
+	"github.com/tenure/tenure/internal/platform/postgres"
+	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/runs/temporal"
+	"github.com/tenure/tenure/internal/sdkcore/client"
+	"github.com/tenure/tenure/server"
 )
 
 // dev is a whole installation in one process and one folder.
@@ -52,7 +52,7 @@ func devCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return d.run(cmd.Context()) },
 	}
 	settingsOn(cmd.Flags(), func(f *pflag.FlagSet) {
-		f.StringVar(&d.dir, "dir", filepath.Dir(rest.EnvFile), "the `folder` that keeps all state")
+		f.StringVar(&d.dir, "dir", filepath.Dir(client.EnvFile), "the `folder` that keeps all state")
 		f.Var(&bounded{&d.port, 1}, "port", "the frontend's port")
 		d.sharedFlags(f)
 		d.frontendFlags(f)
@@ -109,7 +109,7 @@ func (d *dev) startPrograms(ctx context.Context) error {
 	}
 	options := devstack.Options{Dir: dir, Notices: os.Stderr}
 	// A shell that has loaded this folder's env names the very programs that are about to start.
-	saved := rest.ReadEnv(d.envFile())
+	saved := client.ReadEnv(d.envFile())
 	own := func(program, variable, value string) bool {
 		_, err := os.Stat(filepath.Join(dir, program+".json"))
 		return value == "" || (value == saved[variable] && err == nil)
@@ -131,7 +131,7 @@ func (d *dev) startPrograms(ctx context.Context) error {
 	})
 	if own("temporal", "TENURE_TEMPORAL_ADDRESS", d.Temporal.Address) {
 		group.Go(func() error {
-			t, err := devstack.StartTemporal(ctx, options, engine.SearchAttributes()...)
+			t, err := devstack.StartTemporal(ctx, options, temporal.SearchAttributes()...)
 			if err == nil {
 				d.started(&t.Process)
 				d.Temporal.Address, d.Temporal.UIURL = t.Address(), t.UIURL()
@@ -160,12 +160,12 @@ func (d *dev) envFile() string { return filepath.Join(d.dir, "env") }
 
 // findKey keeps the key of the last start for as long as it works.
 func (d *dev) findKey(ctx context.Context, service *keys.Service) error {
-	d.key = rest.ReadEnv(d.envFile())["TENURE_API_KEY"]
+	d.key = client.ReadEnv(d.envFile())["TENURE_API_KEY"]
 	if _, err := service.Authenticate(ctx, d.key); !problem.Is(err, "unauthenticated") {
 		return err
 	}
-	issued, err := service.Issue(ctx, "dev", keys.Request{Subject: "dev", Grants: []auth.Grant{
-		{Capability: auth.Any}, {Capability: auth.ProcedureEvaluate, Namespace: op.DefaultNamespace},
+	issued, err := service.Issue(ctx, "dev", keys.Request{Subject: "dev", Grants: []authz.Grant{
+		{Capability: authz.Any}, {Capability: authz.ProcedureEvaluate, Namespace: op.DefaultNamespace},
 	}})
 	d.key = issued.Secret
 	return err

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/tenure/tenure/internal/rest"
-	. "github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/internal/sdkcore/client"
+	. "github.com/tenure/tenure/internal/test/testkit"
 )
 
 func TestDevComesBackFromAKillWithItsKeyAndItsRuns(t *testing.T) {
@@ -26,10 +26,10 @@ func TestDevComesBackFromAKillWithItsKeyAndItsRuns(t *testing.T) {
 		_, port, _ := net.SplitHostPort(FreeAddress(t))
 		return port
 	}
-	port, envFile := freePort(), filepath.Join(dir, rest.EnvFile)
+	port, envFile := freePort(), filepath.Join(dir, client.EnvFile)
 	first := Spawn(t, in(Binary(t), "dev", "--port", port))
 	first.Await("curl")
-	env := rest.ReadEnv(envFile)
+	env := client.ReadEnv(envFile)
 	c := Client{T: t, URL: env["TENURE_URL"], Key: env["TENURE_API_KEY"]}
 	info, err := os.Stat(envFile)
 	Check(t, err)
@@ -50,7 +50,7 @@ func TestDevComesBackFromAKillWithItsKeyAndItsRuns(t *testing.T) {
 	first.Kill()
 	second := Spawn(t, in("sh", "-c", `. ./.tenure/env && exec "$0" dev --port "$1"`, Binary(t), port))
 	second.Await("curl")
-	Equal(t, rest.ReadEnv(envFile), env)
+	Equal(t, client.ReadEnv(envFile), env)
 	resumed(c, interrupted, "attempt_failed")
 	Equal(t, c.Run(waiting).Text("status"), "waiting")
 	Equal(t, Run(t, in(Binary(t), "runs", "answer", waiting, "approve", `{"approved":true}`)).Code, 0)

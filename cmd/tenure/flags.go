@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/tenure/tenure/internal/limits"
-	"github.com/tenure/tenure/internal/maintenance"
-	"github.com/tenure/tenure/internal/server"
+	"github.com/tenure/tenure/internal/admin/maintenance"
+	"github.com/tenure/tenure/internal/op/limits"
+	"github.com/tenure/tenure/server"
 )
 
 // roleSettings are the settings of serve, worker and dev.

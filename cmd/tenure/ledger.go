@@ -9,18 +9,18 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tenure/tenure/internal/eval/report"
+	"github.com/tenure/tenure/internal/eval/resultfile"
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/results"
-	"github.com/tenure/tenure/internal/verdict"
 	"github.com/tenure/tenure/ledger"
 )
 
 // ledgerClient calls the ledger's routes, which are all safe to repeat.
-type ledgerClient struct{ client }
+type ledgerClient struct{ remote }
 
 func ledgerCommand() *cobra.Command {
 	c := &ledgerClient{}
-	return clientGroup(&c.client, "ledger", "Find out whether a prompt or skill beats its baseline",
+	return clientGroup(&c.remote, "ledger", "Find out whether a prompt or skill beats its baseline",
 		c.applyCommand(), c.importCommand(), c.experimentCommand(), c.showCommand(), c.reportCommand(), c.verifyCommand())
 }
 
@@ -28,8 +28,8 @@ func (c *ledgerClient) post(ctx context.Context, route string, body map[string]a
 	return c.call(ctx, "POST /v1/ledger/"+route+c.inNamespace(), body, out)
 }
 
-func (c *ledgerClient) subject(ctx context.Context, id string) (*verdict.Subject, error) {
-	var s verdict.Subject
+func (c *ledgerClient) subject(ctx context.Context, id string) (*report.Subject, error) {
+	var s report.Subject
 	if err := c.post(ctx, "procedures/read", map[string]any{"id": id}, &s.Procedure); err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func (c *ledgerClient) receipts(ctx context.Context, id string) iter.Seq2[ledger
 }
 
 // print writes the verdict and its figures, or with --json the procedure.
-func (c *ledgerClient) print(s *verdict.Subject, more ...[]string) error {
+func (c *ledgerClient) print(s *report.Subject, more ...[]string) error {
 	if !c.json {
 		fmt.Printf("%s: %s\n", s.State, printable(s.Sentence()))
 	}
@@ -77,7 +77,7 @@ func (c *ledgerClient) note(format string, args ...any) {
 const exitCodes = "It exits 0 if the procedure is Active, 3 if Rejected or Suspended, 4 if still a Candidate, and 1 on an error."
 
 // conclude prints the verdict and what became of the cases, and ends with the code that stands for the state.
-func (c *ledgerClient) conclude(s *verdict.Subject, submitted string, recorded, left int) error {
+func (c *ledgerClient) conclude(s *report.Subject, submitted string, recorded, left int) error {
 	why := "not needed"
 	if left > 0 && s.State == ledger.Candidate {
 		why = "not sent, because monitoring needs an Active procedure"
@@ -100,7 +100,7 @@ func (c *ledgerClient) applyCommand() *cobra.Command {
 		Long: "Register the policy, context and procedure of a YAML or JSON file. It is safe to repeat.\n\n" +
 			"A procedure that names no policy_id or context_id is given those beside it.",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			documents, err := results.ReadEntries(args[0])
+			documents, err := resultfile.ReadEntries(args[0])
 			if err != nil {
 				return err
 			}

@@ -5,24 +5,24 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
-	"github.com/tenure/tenure/internal/experiments"
+	"github.com/tenure/tenure/internal/eval/experiments"
+	"github.com/tenure/tenure/internal/eval/resultfile"
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/results"
 	"github.com/tenure/tenure/internal/runs"
 	"github.com/tenure/tenure/ledger"
 )
 
 type experimentRequest struct {
-	ProcedureID         string          `json:"procedure_id"`
-	Handler             string          `json:"handler"`
-	HandlerVersion      int             `json:"handler_version,omitzero"`
-	Cases               []results.Input `json:"cases"`
-	Phase               ledger.Phase    `json:"phase"`
-	Concurrency         int             `json:"concurrency"`
-	ChildTimeoutSeconds float64         `json:"child_timeout_seconds,omitzero"`
+	ProcedureID         string             `json:"procedure_id"`
+	Handler             string             `json:"handler"`
+	HandlerVersion      int                `json:"handler_version,omitzero"`
+	Cases               []resultfile.Input `json:"cases"`
+	Phase               ledger.Phase       `json:"phase"`
+	Concurrency         int                `json:"concurrency"`
+	ChildTimeoutSeconds float64            `json:"child_timeout_seconds,omitzero"`
 }
 
 func (c *ledgerClient) experimentCommand() *cobra.Command {
@@ -36,7 +36,7 @@ func (c *ledgerClient) experimentCommand() *cobra.Command {
 			"Each line of the file is {\"id\": …, \"input\": …}. The experiment is a durable run, which goes on if this\n" +
 			"command is interrupted. Started again after it has ended, it skips the cases that have receipts.\n\n" + exitCodes,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if request.Cases, err = results.ReadInputs(args[0]); err != nil {
+			if request.Cases, err = resultfile.ReadInputs(args[0]); err != nil {
 				return err
 			}
 			request.ChildTimeoutSeconds = childTimeout.Seconds()
@@ -75,7 +75,7 @@ func (c *ledgerClient) runExperiment(ctx context.Context, request experimentRequ
 		return fmt.Errorf("the experiment was %s: the same command carries on from there", run.Status)
 	}
 	var result experiments.Result
-	if err := json.Unmarshal(run.Result, &result); err != nil {
+	if err := jsonv2.Unmarshal(run.Result, &result); err != nil {
 		return err
 	}
 	s.Procedure = result.Procedure

@@ -6,24 +6,24 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/go-json-experiment/json"
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
-	"github.com/tenure/tenure/internal/results"
-	"github.com/tenure/tenure/internal/system"
-	"github.com/tenure/tenure/internal/verdict"
+	"github.com/tenure/tenure/internal/admin/system"
+	"github.com/tenure/tenure/internal/eval/report"
+	"github.com/tenure/tenure/internal/eval/resultfile"
 	"github.com/tenure/tenure/ledger"
 )
 
 type importOptions struct {
-	results.Source
+	resultfile.Source
 	procedure               string
 	allowUnmeasured, dryRun bool
 }
 
 func (c *ledgerClient) importCommand() *cobra.Command {
-	o := importOptions{Source: results.Source{Columns: map[string]string{}, Set: map[string]string{}}}
+	o := importOptions{Source: resultfile.Source{Columns: map[string]string{}, Set: map[string]string{}}}
 	cmd := &cobra.Command{
 		Use: "import --procedure ID {FILE | --baseline FILE --candidate FILE}", Args: cobra.MaximumNArgs(1),
 		Short: "Submit a file of results until the ledger decides",
@@ -85,7 +85,7 @@ func (c *ledgerClient) runImport(ctx context.Context, o importOptions) error {
 			notice("Check the units: %d cases are over budget, and one can reject the procedure for good. The policy's %s.", over, s.Budget())
 		}
 		return c.show(plan, []string{"Cases", fmt.Sprint(plan.Cases)}, []string{"Already recorded", fmt.Sprint(plan.Recorded)},
-			[]string{"Of the others", verdict.Outcomes(plan.Outcomes)}, []string{"Sent", "none: this was a dry run"})
+			[]string{"Of the others", report.Outcomes(plan.Outcomes)}, []string{"Sent", "none: this was a dry run"})
 	}
 	var info system.Info
 	if err := c.call(ctx, "GET /v1/info", nil, &info); err != nil {
@@ -117,7 +117,7 @@ func (c *ledgerClient) runImport(ctx context.Context, o importOptions) error {
 func fitBatch(submissions []ledger.Submission, info system.Info) (batch []jsontext.Value, err error) {
 	room := info.Limits.BodyBytes - 4096 // For the procedure's id and the rest of the request.
 	for _, sub := range submissions[:min(len(submissions), info.Limits.BatchItems)] {
-		text, err := json.Marshal(sub)
+		text, err := jsonv2.Marshal(sub)
 		if err != nil {
 			return nil, err
 		}

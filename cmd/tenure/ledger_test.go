@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tenure/tenure/internal/server"
-	. "github.com/tenure/tenure/internal/testkit"
+	. "github.com/tenure/tenure/internal/test/testkit"
 	tenure "github.com/tenure/tenure/sdk/go"
+	"github.com/tenure/tenure/server"
 )
 
 // ledgerUser runs "tenure ledger" with the example's policy and context registered. Seven wins promote under them.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tenure/tenure/internal/version"
+	"github.com/tenure/tenure/internal/platform/version"
 )
 
 func main() {

@@ -3,7 +3,7 @@ package main_test
 import (
 	"testing"
 
-	"github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/internal/test/testkit"
 )
 
 func TestMain(m *testing.M) { testkit.Main(m) }

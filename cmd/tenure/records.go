@@ -15,26 +15,26 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tenure/tenure/internal/data/providers"
+	"github.com/tenure/tenure/internal/data/search"
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/problem"
-	"github.com/tenure/tenure/internal/providers"
-	"github.com/tenure/tenure/internal/rest"
+	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/runs"
-	"github.com/tenure/tenure/internal/search"
+	"github.com/tenure/tenure/internal/sdkcore/client"
 )
 
 func recordsCommand() *cobra.Command {
-	c := &client{}
+	c := &remote{}
 	return clientGroup(c, "records", "Import and search records", importRecordsCommand(c), searchRecordsCommand(c))
 }
 
-func (c *client) collectionPath(name, route string) string {
+func (c *remote) collectionPath(name, route string) string {
 	return "/v1/collections/" + url.PathEscape(name) + route + c.inNamespace()
 }
 
 // recordImport is the arguments of "tenure records import".
 type recordImport struct {
-	*client
+	*remote
 	idField, embedding, idempotencyKey string
 	textFields                         []string
 	settings                           struct {
@@ -45,8 +45,8 @@ type recordImport struct {
 	}
 }
 
-func importRecordsCommand(c *client) *cobra.Command {
-	i := &recordImport{client: c}
+func importRecordsCommand(c *remote) *cobra.Command {
+	i := &recordImport{remote: c}
 	cmd := &cobra.Command{
 		Use: "import COLLECTION FILE", Short: "Import JSON Lines into a collection", Args: cobra.ExactArgs(2),
 		Long: "Import JSON Lines into a collection, which is made if there is none. FILE may be - for standard input.\n" +
@@ -86,7 +86,7 @@ func (i *recordImport) run(ctx context.Context, collection, path string) (err er
 	header := idempotent(i.idempotencyKey)
 	header.Set("Content-Type", op.JSONLines)
 	var run runs.Run
-	err = i.rest.Call(ctx, rest.Request{
+	err = i.rest.Call(ctx, client.Request{
 		Method: http.MethodPost, Path: i.collectionPath(collection, "/import") + "&" + query.Encode(),
 		Header: header, Body: &reporting{Reader: file, last: time.Now()},
 	}, &run)
@@ -146,7 +146,7 @@ func (r *reporting) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func searchRecordsCommand(c *client) *cobra.Command {
+func searchRecordsCommand(c *remote) *cobra.Command {
 	var mode, filter string
 	var limit int
 	cmd := &cobra.Command{

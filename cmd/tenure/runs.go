@@ -17,21 +17,21 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/tenure/tenure/internal/handlers"
 	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/platform/token"
 	"github.com/tenure/tenure/internal/runs"
-	"github.com/tenure/tenure/internal/token"
+	"github.com/tenure/tenure/internal/runs/handlers"
 )
 
 func runsCommand() *cobra.Command {
-	c := &client{}
+	c := &remote{}
 	return clientGroup(c, "runs", "Start, follow and steer runs",
 		startRunCommand(c), getRunCommand(c), listRunsCommand(c), watchRunCommand(c), eventCommand(c), answerCommand(c), cancelRunCommand(c))
 }
 
 const jsonArgument = "is JSON text, @FILE, or - for standard input."
 
-func startRunCommand(c *client) *cobra.Command {
+func startRunCommand(c *remote) *cobra.Command {
 	var (
 		version        int
 		delay, timeout time.Duration
@@ -111,7 +111,7 @@ func readJSON(body map[string]any, field string, args []string) (err error) {
 
 func runPath(id string) string { return "/v1/runs/" + url.PathEscape(id) }
 
-func getRunCommand(c *client) *cobra.Command {
+func getRunCommand(c *remote) *cobra.Command {
 	return &cobra.Command{
 		Use: "get RUN_ID", Short: "Show a run", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -124,7 +124,7 @@ func getRunCommand(c *client) *cobra.Command {
 	}
 }
 
-func (c *client) showRun(r runs.Run) error {
+func (c *remote) showRun(r runs.Run) error {
 	rows := [][]string{
 		{"id", r.ID}, {"handler", fmt.Sprintf("%s v%d", r.Handler, r.HandlerVersion)}, {"status", r.Status},
 		{"created", r.CreatedAt.Format(time.RFC3339)}, {"input", abridged(r.Input)},
@@ -154,7 +154,7 @@ func abridged(value json.RawMessage) string {
 	return string(value)
 }
 
-func listRunsCommand(c *client) *cobra.Command {
+func listRunsCommand(c *remote) *cobra.Command {
 	var limit int
 	filters := map[string]*string{}
 	cmd := &cobra.Command{
@@ -191,7 +191,7 @@ func listRunsCommand(c *client) *cobra.Command {
 	return cmd
 }
 
-func eventCommand(c *client) *cobra.Command {
+func eventCommand(c *remote) *cobra.Command {
 	var key string
 	cmd := &cobra.Command{
 		Use: "event RUN_ID NAME [PAYLOAD]", Short: "Send a run an event", Long: "Send a run an event. PAYLOAD " + jsonArgument, Args: cobra.RangeArgs(2, 3),
@@ -211,7 +211,7 @@ func eventCommand(c *client) *cobra.Command {
 	return cmd
 }
 
-func answerCommand(c *client) *cobra.Command {
+func answerCommand(c *remote) *cobra.Command {
 	var decline bool
 	cmd := &cobra.Command{
 		Use: "answer RUN_ID QUESTION_ID [PAYLOAD]", Short: "Answer a run's question", Args: cobra.RangeArgs(2, 3),
@@ -235,7 +235,7 @@ func answerCommand(c *client) *cobra.Command {
 	return cmd
 }
 
-func cancelRunCommand(c *client) *cobra.Command {
+func cancelRunCommand(c *remote) *cobra.Command {
 	return &cobra.Command{
 		Use: "cancel RUN_ID", Short: "Ask a run to stop", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/tenure/tenure/internal/server"
+	"github.com/tenure/tenure/server"
 )
 
 func serveCommand() *cobra.Command {

@@ -13,16 +13,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
-	"github.com/tenure/tenure/internal/lease"
-	"github.com/tenure/tenure/internal/problem"
-	"github.com/tenure/tenure/internal/rest"
+	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/runs"
+	"github.com/tenure/tenure/internal/sdkcore/client"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
-func watchRunCommand(c *client) *cobra.Command {
+func watchRunCommand(c *remote) *cobra.Command {
 	return &cobra.Command{
 		Use: "watch RUN_ID", Short: "Follow a run to its end", Args: cobra.ExactArgs(1),
 		Long: "Follow a run's history on standard error, and show the run when it ends. The exit code is 1 unless it succeeded.",
@@ -30,7 +30,7 @@ func watchRunCommand(c *client) *cobra.Command {
 	}
 }
 
-func (c *client) watchRun(ctx context.Context, id string) error {
+func (c *remote) watchRun(ctx context.Context, id string) error {
 	ended, err := c.followRun(ctx, id, func(e runs.HistoryEntry) {
 		notice("%s %s", e.At.Local().Format(time.TimeOnly), describeEntry(e))
 		var run runs.Run
@@ -53,7 +53,7 @@ func (c *client) watchRun(ctx context.Context, id string) error {
 }
 
 // awaitRun returns a run once it has ended, and shows its progress and its retries until then.
-func (c *client) awaitRun(ctx context.Context, id string) (runs.Run, error) {
+func (c *remote) awaitRun(ctx context.Context, id string) (runs.Run, error) {
 	var status statusLine
 	defer status.clear()
 	return c.followRun(ctx, id, func(e runs.HistoryEntry) {
@@ -67,7 +67,7 @@ func (c *client) awaitRun(ctx context.Context, id string) (runs.Run, error) {
 }
 
 // followRun gives each entry of a run's history once, and returns the run when it has ended.
-func (c *client) followRun(ctx context.Context, id string, each func(runs.HistoryEntry)) (run runs.Run, err error) {
+func (c *remote) followRun(ctx context.Context, id string, each func(runs.HistoryEntry)) (run runs.Run, err error) {
 	if err = c.streamHistory(ctx, id, each); err == nil {
 		err = c.call(ctx, "GET "+runPath(id), nil, &run)
 	}
@@ -81,15 +81,15 @@ func (c *client) followRun(ctx context.Context, id string, each func(runs.Histor
 }
 
 // streamHistory outlasts a frontend's restart.
-func (c *client) streamHistory(ctx context.Context, id string, each func(runs.HistoryEntry)) error {
+func (c *remote) streamHistory(ctx context.Context, id string, each func(runs.HistoryEntry)) error {
 	if err := c.connect(); err != nil {
 		return err
 	}
 	header := http.Header{"Accept": {"text/event-stream"}}
 	for wait := patience; ; wait = time.Minute {
 		var stream io.ReadCloser
-		err := rest.Retry(ctx, wait, func() error {
-			response, err := c.rest.Open(ctx, rest.Request{Method: http.MethodGet, Path: runPath(id) + "/history", Header: header}) //nolint:bodyclose // It is closed below.
+		err := client.Retry(ctx, wait, func() error {
+			response, err := c.rest.Open(ctx, client.Request{Method: http.MethodGet, Path: runPath(id) + "/history", Header: header}) //nolint:bodyclose // It is closed below.
 			if err == nil {
 				stream = response.Body
 			}
@@ -116,7 +116,7 @@ func readEntries(stream io.ReadCloser, each func(runs.HistoryEntry)) (ended bool
 			return err == nil
 		}
 		var e runs.HistoryEntry
-		if data, ok := strings.CutPrefix(line, "data: "); ok && json.Unmarshal([]byte(data), &e) == nil {
+		if data, ok := strings.CutPrefix(line, "data: "); ok && jsonv2.Unmarshal([]byte(data), &e) == nil {
 			each(e)
 		}
 	}
@@ -142,11 +142,11 @@ func describeEntry(e runs.HistoryEntry) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " ")
 }
 
-func describeProgress(p lease.Progress) string {
+func describeProgress(p protocol.Progress) string {
 	return strings.TrimSpace(fmt.Sprintf("%.0f%% %s", 100*p.Fraction, p.Message))
 }
 
-func describeWait(w lease.Wait) string {
+func describeWait(w protocol.Wait) string {
 	text := fmt.Sprintf("sleep %q", w.Key)
 	switch {
 	case w.Question != nil:

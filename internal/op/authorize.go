@@ -3,29 +3,29 @@ package op
 import (
 	"slices"
 
-	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/access/authz"
 )
 
 // authorize is the one place where a call is allowed or refused.
 func (o *Operation) authorize(c *Call) error {
-	if o.Needs == auth.Nothing || o.Needs == auth.Credential {
+	if o.Needs == authz.Nothing || o.Needs == authz.Credential {
 		return nil
 	}
-	if slices.ContainsFunc(o.Capabilities(), func(capability auth.Capability) bool { return c.Can(capability, c.Scope) }) {
+	if slices.ContainsFunc(o.Capabilities(), func(capability authz.Capability) bool { return c.Can(capability, c.Scope) }) {
 		return nil
 	}
-	if o.Narrows && (len(c.Handlers(c.Namespace, o.Capabilities()...)) > 0 || (o.Jobs && len(c.Jobs(c.Namespace)) > 0)) {
+	if o.FiltersByGrant && (len(c.Handlers(c.Namespace, o.Capabilities()...)) > 0 || (o.Jobs && len(c.Jobs(c.Namespace)) > 0)) {
 		return nil
 	}
 	return c.Require(o.Needs, c.Scope)
 }
 
 // Offers reports whether some call of o could be authorized for the caller.
-func (o *Operation) Offers(caller *auth.Caller) bool {
+func (o *Operation) Offers(caller *authz.Caller) bool {
 	capabilities := o.Capabilities()
 	if o.Jobs {
-		capabilities = append(capabilities, auth.JobCapabilities()...)
+		capabilities = append(capabilities, authz.JobCapabilities()...)
 	}
-	return o.Needs == auth.Nothing || o.Needs == auth.Credential ||
-		slices.ContainsFunc(capabilities, func(capability auth.Capability) bool { return len(caller.Scopes(capability)) > 0 })
+	return o.Needs == authz.Nothing || o.Needs == authz.Credential ||
+		slices.ContainsFunc(capabilities, func(capability authz.Capability) bool { return len(caller.Scopes(capability)) > 0 })
 }

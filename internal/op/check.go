@@ -15,7 +15,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 // checker walks a JSON document beside its schema and stops at the first fault.

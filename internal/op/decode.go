@@ -7,10 +7,10 @@ import (
 	"slices"
 
 	"github.com/danielgtaylor/huma/v2"
-	"github.com/go-json-experiment/json"
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 // decode returns a pointer to the operation's input, checked against its schema.
@@ -51,8 +51,8 @@ func (r *Registry) fill(in any, document []byte, s *huma.Schema, loose bool) err
 	if err := r.check(document, s, loose); err != nil {
 		return err
 	}
-	err := json.Unmarshal(document, in, jsontext.AllowInvalidUTF8(loose))
-	if e, ok := errors.AsType[*json.SemanticError](err); ok {
+	err := jsonv2.Unmarshal(document, in, jsontext.AllowInvalidUTF8(loose))
+	if e, ok := errors.AsType[*jsonv2.SemanticError](err); ok {
 		return problem.Invalid(Location(slices.Collect(e.JSONPointer.Tokens())), "cannot be read: %v", e.Err)
 	}
 	return err
@@ -92,7 +92,7 @@ func (o *Operation) paramsAsJSON(req Request) ([]byte, *huma.Schema, error) {
 			return nil, nil, problem.Invalid(name, "is not a query parameter here; they are %v", known)
 		}
 	}
-	document, err := json.Marshal(values)
+	document, err := jsonv2.Marshal(values)
 	if e, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return nil, nil, problem.Invalid(Location(slices.Collect(e.JSONPointer.Tokens())), "is not valid UTF-8")
 	}

@@ -9,7 +9,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 const (

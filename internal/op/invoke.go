@@ -9,9 +9,9 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/tenure/tenure/internal/auth"
-	"github.com/tenure/tenure/internal/postgres"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/access/authz"
+	"github.com/tenure/tenure/internal/platform/postgres"
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 // Request is a call as a frontend received it. The caller is in the context.
@@ -59,7 +59,7 @@ func (r *Registry) Follow(ctx context.Context, o *Operation, req Request, last s
 }
 
 func (r *Registry) run(ctx context.Context, o *Operation, req Request, work func(context.Context, *Call) error) (p *problem.Problem) {
-	c := &Call{Caller: auth.CallerFrom(ctx), Operation: o.ID, Surface: req.Surface, Upload: req.Upload}
+	c := &Call{Caller: authz.CallerFrom(ctx), Operation: o.ID, Surface: req.Surface, Upload: req.Upload}
 	started := time.Now()
 	for _, observer := range r.observers {
 		var ended func(Outcome)
@@ -86,7 +86,7 @@ func (r *Registry) run(ctx context.Context, o *Operation, req Request, work func
 const statusClientClosed = 499
 
 func (r *Registry) admit(ctx context.Context, o *Operation, req Request, c *Call) (err error) {
-	if c.Caller == nil && o.Needs != auth.Nothing {
+	if c.Caller == nil && o.Needs != authz.Nothing {
 		return problem.Unauthenticated("send a credential as Authorization: Bearer <key>")
 	}
 	if err := r.Throttle(c.Caller, o.ID); err != nil {

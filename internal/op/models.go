@@ -9,8 +9,8 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/tenure/tenure/internal/auth"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/access/authz"
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 // RefPrefix begins every reference to a model.
@@ -84,7 +84,7 @@ func refine(object *huma.Schema, t reflect.Type) {
 		}
 		switch field.Tag.Get("is") {
 		case "name":
-			text.Pattern = auth.NamePattern
+			text.Pattern = authz.NamePattern
 		case "batch":
 			s.Extensions = map[string]any{batchKeyword: true}
 		}

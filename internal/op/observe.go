@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 // Outcome is a call that has ended. It holds nothing of the input or the answer.

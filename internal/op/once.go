@@ -5,12 +5,12 @@ import (
 	"context"
 	"crypto/sha256"
 
-	"github.com/go-json-experiment/json"
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 const maxKeyBytes = 256
@@ -56,11 +56,11 @@ func replay(ctx context.Context, tx pgx.Tx, key, request []byte, outcome any) er
 	if !bytes.Equal(first, request) {
 		return problem.Conflict("idempotency_conflict", "this Idempotency-Key was used for a different request: use a new key")
 	}
-	return json.Unmarshal(stored, outcome)
+	return jsonv2.Unmarshal(stored, outcome)
 }
 
 func remember(ctx context.Context, tx pgx.Tx, key []byte, outcome any) error {
-	stored, err := json.Marshal(outcome)
+	stored, err := jsonv2.Marshal(outcome)
 	if err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (c *Call) RequestHash() []byte {
 // Hash is the SHA-256 of v as JSON with sorted keys and no spaces. Numbers keep
 // their spelling. v must be able to be JSON, as all that was decoded from it is.
 func Hash(v any) []byte {
-	document, err := json.Marshal(v, jsontext.AllowInvalidUTF8(true))
+	document, err := jsonv2.Marshal(v, jsontext.AllowInvalidUTF8(true))
 	if err == nil {
 		err = (*jsontext.Value)(&document).Format(jsontext.ReorderRawObjects(true), jsontext.AllowInvalidUTF8(true))
 	}

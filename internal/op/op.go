@@ -30,7 +30,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/access/authz"
 )
 
 // Spec holds the facts about an operation that its types do not.
@@ -41,11 +41,11 @@ type Spec struct {
 	Summary     string
 	Description string
 
-	Needs auth.Capability
-	Or    []auth.Capability // each of these does as well as Needs
-	// Narrows admits a caller whose grants name single handlers. The method must
+	Needs authz.Capability
+	Or    []authz.Capability // each of these does as well as Needs
+	// FiltersByGrant admits a caller whose grants name single handlers. The method must
 	// then leave out whatever is not in Caller.Handlers.
-	Narrows bool
+	FiltersByGrant bool
 	// Jobs marks an operation on runs that also serves whoever may start one of Tenure's jobs, on those runs.
 	Jobs bool
 
@@ -122,7 +122,7 @@ type Operation struct {
 	plan           reflect.Type
 	in, out, event reflect.Type
 	call           func(context.Context, *Call, any) (any, error)
-	locate         func(context.Context, *Call, any) (auth.Scope, error)
+	locate         func(context.Context, *Call, any) (authz.Scope, error)
 	follow         func(context.Context, *Call, any, string, func(Event) error) error
 }
 
@@ -136,8 +136,8 @@ type Param struct {
 
 // Call is an authorized call, as its method sees it.
 type Call struct {
-	*auth.Caller // nil only if the operation needs auth.Nothing
-	auth.Scope
+	*authz.Caller // nil only if the operation needs auth.Nothing
+	authz.Scope
 
 	Operation      string
 	Surface        Surface
@@ -203,9 +203,9 @@ func Group(name string, operations ...*Operation) []*Operation {
 
 // Locate finds the scope to authorize against, where the input only refers to it.
 // Without it the scope is the input's namespace and handler, if it has them.
-func Locate[In any](find func(ctx context.Context, c *Call, in In) (auth.Scope, error)) Option[In] {
+func Locate[In any](find func(ctx context.Context, c *Call, in In) (authz.Scope, error)) Option[In] {
 	return func(o *Operation) {
-		o.locate = func(ctx context.Context, c *Call, in any) (auth.Scope, error) { return find(ctx, c, *in.(*In)) }
+		o.locate = func(ctx context.Context, c *Call, in any) (authz.Scope, error) { return find(ctx, c, *in.(*In)) }
 	}
 }
 
@@ -255,8 +255,8 @@ func (o *Operation) ToolName() string { return "tenure_" + o.ID + "_v1" }
 func (o *Operation) IsTool() bool { return o.MCP != "" && o.MCP != Resource }
 
 // Capabilities lists the capabilities of which a caller needs one.
-func (o *Operation) Capabilities() []auth.Capability {
-	return append([]auth.Capability{o.Needs}, o.Or...)
+func (o *Operation) Capabilities() []authz.Capability {
+	return append([]authz.Capability{o.Needs}, o.Or...)
 }
 
 // HeaderSafe lists the arguments that an MCP client mirrors in headers for a gateway to route by.

@@ -6,9 +6,9 @@ import (
 	"encoding/base64"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	jsonv2 "github.com/go-json-experiment/json"
 
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 // Paging is embedded in the input of an operation that returns a Page.
@@ -33,7 +33,7 @@ func (p Paging) After(key any) error {
 	}
 	document, err := base64.RawURLEncoding.DecodeString(p.Cursor)
 	if err == nil {
-		err = json.Unmarshal(document, key, json.RejectUnknownMembers(true))
+		err = jsonv2.Unmarshal(document, key, jsonv2.RejectUnknownMembers(true))
 	}
 	// No stored key holds a NUL, and Postgres would refuse one.
 	if err != nil || bytes.Contains(bytes.ReplaceAll(document, []byte(`\\`), nil), []byte(`\u0000`)) {
@@ -52,7 +52,7 @@ func PageOf[T, K any](p Paging, rows []T, key func(T) K) (Page[T], error) {
 
 // PageUpTo makes a page of all the rows, which another page follows.
 func PageUpTo[T, K any](rows []T, key func(T) K) (Page[T], error) {
-	document, err := json.Marshal(key(rows[len(rows)-1]))
+	document, err := jsonv2.Marshal(key(rows[len(rows)-1]))
 	return Page[T]{rows, new(base64.RawURLEncoding.EncodeToString(document))}, err
 }
 

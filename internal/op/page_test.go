@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 // FuzzCursor holds that any text is refused or gives a key that Postgres can take, and that a real cursor gives its key back.

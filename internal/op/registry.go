@@ -11,7 +11,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/tenure/tenure/internal/limits"
+	"github.com/tenure/tenure/internal/op/limits"
 )
 
 // Registry holds every operation and the models that they share.

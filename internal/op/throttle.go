@@ -10,8 +10,8 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"golang.org/x/time/rate"
 
-	"github.com/tenure/tenure/internal/auth"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/access/authz"
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 // RateLimited is the code of a refusal for calling too often.
@@ -57,7 +57,7 @@ func (r *Registry) LimitRates(rates Rates) (err error) {
 }
 
 // Throttle counts a call against every rate that bounds it, or against none if one refuses it.
-func (r *Registry) Throttle(c *auth.Caller, operation string) error {
+func (r *Registry) Throttle(c *authz.Caller, operation string) error {
 	t := r.throttle
 	if t == nil || c == nil {
 		return nil

@@ -11,7 +11,7 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 // The media types of Spec.Upload and Spec.Download.

@@ -9,10 +9,10 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/tenure/tenure/internal/lease"
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/postgres"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/postgres"
+	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
 // step is a checkpoint on its way to Postgres.
@@ -23,10 +23,10 @@ type step struct {
 }
 
 // Checkpoint stores a step's result. Steps that end together share a statement, and so a commit.
-func (s *Service) Checkpoint(ctx context.Context, in lease.Save) (state lease.LeaseState, err error) {
+func (s *Service) Checkpoint(ctx context.Context, in protocol.Save) (state protocol.LeaseState, err error) {
 	one := step{parse(in.Ref), in.Key, orNull(in.Value)}
-	if len(one.value) > s.Limits.CheckpointBytes {
-		return state, problem.TooLarge("value", len(one.value), s.Limits.CheckpointBytes)
+	if len(one.value) > s.limits.CheckpointBytes {
+		return state, problem.TooLarge("value", len(one.value), s.limits.CheckpointBytes)
 	}
 	if shared, err := s.steps.Do(ctx, one); err == nil && shared != nil {
 		return *shared, nil
@@ -55,22 +55,22 @@ func (s *Service) Checkpoint(ctx context.Context, in lease.Save) (state lease.Le
 }
 
 // saveTogether waits for no lock, so one busy run neither holds up the others nor deadlocks with them.
-func (s *Service) saveTogether(ctx context.Context, steps []step) ([]*lease.LeaseState, error) {
+func (s *Service) saveTogether(ctx context.Context, steps []step) ([]*protocol.LeaseState, error) {
 	return s.saveSteps(ctx, steps, "SKIP LOCKED")
 }
 
 // saveSteps stores at most one step of each run, if its lease holds. The state of a step that was not stored is nil.
-func (s *Service) saveSteps(ctx context.Context, steps []step, locked string) ([]*lease.LeaseState, error) {
+func (s *Service) saveSteps(ctx context.Context, steps []step, locked string) ([]*protocol.LeaseState, error) {
 	var runIDs, keys, values, entries []string
 	var hashes [][]byte
 	for _, one := range steps {
 		runIDs, hashes, keys = append(runIDs, one.runID), append(hashes, one.hash), append(keys, one.key)
 		values, entries = append(values, string(one.value)), append(entries, string(HistoryEntry{Type: "step", Key: one.key}.stored()))
 	}
-	states := make([]*lease.LeaseState, len(steps))
-	return states, postgres.EachByIndex(ctx, s.DB, func(row pgx.Row) error {
+	states := make([]*protocol.LeaseState, len(steps))
+	return states, postgres.EachByIndex(ctx, s.db, func(row pgx.Row) error {
 		var n int
-		var state lease.LeaseState
+		var state protocol.LeaseState
 		err := row.Scan(&n, &state.CancelRequested)
 		if err == nil {
 			states[n-1] = &state
@@ -93,15 +93,15 @@ func (s *Service) saveSteps(ctx context.Context, steps []step, locked string) ([
 			INSERT INTO run_history (run_id, seq, at, entry) SELECT run_id, entries, updated_at, entry::json FROM run
 		)
 		SELECT n, cancel_requested FROM run`,
-		runIDs, hashes, keys, values, entries, s.Limits.Checkpoints)
+		runIDs, hashes, keys, values, entries, s.limits.Checkpoints)
 }
 
 func (s *Service) tooManyCheckpoints() error {
-	return problem.Invalid("key", "would take the run past its limit of %d checkpoints: split the work into child runs", s.Limits.Checkpoints)
+	return problem.Invalid("key", "would take the run past its limit of %d checkpoints: split the work into child runs", s.limits.Checkpoints)
 }
 
 // ReadCheckpoint returns a checkpoint to the holder of a lease.
-func (s *Service) ReadCheckpoint(ctx context.Context, in lease.Load) (lease.Checkpoint, error) {
+func (s *Service) ReadCheckpoint(ctx context.Context, in protocol.Load) (protocol.Checkpoint, error) {
 	c, _, err := s.readCheckpoint(ctx, in)
 	if err == nil && c.Value == nil {
 		err = problem.NotFound("the run has no checkpoint %q", in.Key)
@@ -109,10 +109,10 @@ func (s *Service) ReadCheckpoint(ctx context.Context, in lease.Load) (lease.Chec
 	return c, err
 }
 
-func (s *Service) readCheckpoint(ctx context.Context, in lease.Load) (c lease.Checkpoint, state lease.LeaseState, err error) {
+func (s *Service) readCheckpoint(ctx context.Context, in protocol.Load) (c protocol.Checkpoint, state protocol.LeaseState, err error) {
 	l := parse(in.Ref)
 	c.Key = in.Key
-	err = s.DB.QueryRow(ctx, `
+	err = s.db.QueryRow(ctx, `
 		SELECT value, coalesce(c.created_at, now()), cancel_requested
 		FROM runs r LEFT JOIN run_checkpoints c ON c.run_id = r.id AND key = $3 WHERE `+leaseHolds("$1", "$2"),
 		l.runID, l.hash, in.Key).Scan((*[]byte)(&c.Value), &c.CreatedAt, &state.CancelRequested)

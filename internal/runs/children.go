@@ -6,28 +6,28 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tenure/tenure/internal/lease"
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
 // maxDepth stops a handler that starts itself without end.
 const maxDepth = 16
 
 // startChild makes a run in the parent's namespace and returns it as the parent's wait shows it.
-func (t *txn) startChild(ctx context.Context, parent *state, location string, child lease.ChildRun) (*lease.ChildRun, error) {
+func (t *txn) startChild(ctx context.Context, parent *state, location string, child protocol.ChildRun) (*protocol.ChildRun, error) {
 	if parent.depth >= maxDepth {
 		return nil, problem.Invalid(location, "would be nested more than %d runs deep", maxDepth)
 	}
 	if child.RunID != "" {
 		return nil, problem.Invalid(location+".run_id", "is set by the server")
 	}
-	h, err := t.Handlers.Find(ctx, t.tx, parent.tenant, parent.namespace, child.Handler, child.HandlerVersion)
+	h, err := t.handlers.Find(ctx, t.tx, parent.tenant, parent.namespace, child.Handler, child.HandlerVersion)
 	if err != nil {
 		return nil, err
 	}
 	id, err := t.createChild(ctx, parent, location+".input", draft{handler: h, input: orNull(child.Input), operation: "suspend_lease", requestHash: op.Hash(child)})
-	return &lease.ChildRun{Handler: h.Name, HandlerVersion: h.Version, RunID: id}, err
+	return &protocol.ChildRun{Handler: h.Name, HandlerVersion: h.Version, RunID: id}, err
 }
 
 func (t *txn) createChild(ctx context.Context, parent *state, location string, d draft) (id string, err error) {
@@ -53,7 +53,7 @@ type Children struct {
 
 // StartChildren starts runs for the job that holds the lease, and does not wait for them.
 // So a job can keep several in flight, and Watch whichever it needs next.
-func (s *Service) StartChildren(ctx context.Context, ref lease.Ref, c Children) error {
+func (s *Service) StartChildren(ctx context.Context, ref protocol.Ref, c Children) error {
 	l := parse(ref)
 	return s.change(ctx, func(t *txn) error {
 		r, err := t.lock(ctx, l.runID)
@@ -63,7 +63,7 @@ func (s *Service) StartChildren(ctx context.Context, ref lease.Ref, c Children) 
 		if !r.heldBy(l) {
 			return leaseLost()
 		}
-		h, err := t.Handlers.Find(ctx, t.tx, r.tenant, r.namespace, c.Handler, c.HandlerVersion)
+		h, err := t.handlers.Find(ctx, t.tx, r.tenant, r.namespace, c.Handler, c.HandlerVersion)
 		ids := make([]string, len(c.Inputs))
 		for i, input := range c.Inputs {
 			if err == nil {
@@ -79,12 +79,12 @@ func (s *Service) StartChildren(ctx context.Context, ref lease.Ref, c Children) 
 
 // Watch is a job's wait for the end of a run that it started earlier. It leaves no
 // checkpoint, so a job's passes cost the same however many runs it has watched.
-func Watch(handler, runID string) lease.Wait {
-	return lease.Wait{Key: runID, Child: &lease.ChildRun{Handler: handler, RunID: runID}}
+func Watch(handler, runID string) protocol.Wait {
+	return protocol.Wait{Key: runID, Child: &protocol.ChildRun{Handler: handler, RunID: runID}}
 }
 
 // watches is never true of a user's wait, whose key is chosen before its child has an id.
-func watches(w lease.Wait) bool { return w.Child != nil && w.Child.RunID == w.Key }
+func watches(w protocol.Wait) bool { return w.Child != nil && w.Child.RunID == w.Key }
 
 // wakeParentSQL wakes run $1 if it waits for run $2. A wait for a child opens in the
 // transaction that makes or locks that child, so one of the two always sees the other.

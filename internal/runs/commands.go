@@ -9,7 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tenure/tenure/internal/lease"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 	"github.com/tenure/tenure/workflows"
 )
 
@@ -36,7 +36,7 @@ func (s *Service) sendSoon(ids []string) {
 		s.background.Go(func() {
 			defer func() { <-s.sending }()
 			if err := s.send(s.alive, id); err != nil {
-				s.Log.Debug("a command is left for the relay", "run", id, "error", err)
+				s.log.Debug("a command is left for the relay", "run", id, "error", err)
 			}
 		})
 	}
@@ -45,7 +45,7 @@ func (s *Service) sendSoon(ids []string) {
 func (s *Service) send(ctx context.Context, runID string) error {
 	ctx, stop := context.WithTimeout(ctx, 10*time.Second)
 	defer stop()
-	rows, _ := s.DB.Query(ctx, `SELECT id, kind FROM run_commands WHERE run_id = $1 ORDER BY id`, runID)
+	rows, _ := s.db.Query(ctx, `SELECT id, kind FROM run_commands WHERE run_id = $1 ORDER BY id`, runID)
 	pending, err := pgx.CollectRows(rows, pgx.RowToStructByPos[struct {
 		ID   int64
 		Kind command
@@ -58,10 +58,10 @@ func (s *Service) send(ctx context.Context, runID string) error {
 			return fmt.Errorf("%s: %w", c.Kind, err)
 		}
 		// Losing this to a crash costs only a repeat, so it need not wait for the disk.
-		sent, err := s.DB.Exec(ctx, `DELETE FROM run_commands WHERE id = $1 AND set_config('synchronous_commit', 'off', true) = 'off'`, c.ID)
+		sent, err := s.db.Exec(ctx, `DELETE FROM run_commands WHERE id = $1 AND set_config('synchronous_commit', 'off', true) = 'off'`, c.ID)
 		if err == nil && sent.RowsAffected() == 0 && c.Kind == start {
 			// Another sender got past the start, and its later commands may have found no workflow.
-			err = s.Engine.Wake(ctx, runID)
+			err = s.temporal.Wake(ctx, runID)
 		}
 		if err != nil {
 			return err
@@ -75,26 +75,26 @@ func (s *Service) sendOne(ctx context.Context, runID string, kind command) error
 	case start:
 		return s.startWorkflow(ctx, runID)
 	case cancel:
-		return s.Engine.Cancel(ctx, runID)
+		return s.temporal.Cancel(ctx, runID)
 	case signal:
 		return s.forwardEvents(ctx, runID)
 	default:
-		return s.Engine.Wake(ctx, runID)
+		return s.temporal.Wake(ctx, runID)
 	}
 }
 
 func (s *Service) startWorkflow(ctx context.Context, runID string) error {
-	r, err := load(ctx, s.DB, runID, "")
+	r, err := load(ctx, s.db, runID, "")
 	if err != nil || r.ended() {
 		return err
 	}
-	p := workflows.Params{Handler: r.handler, TaskQueue: r.queue, Workflow: r.workflow, Lease: lease.Seconds(r.leaseSeconds), Next: r.next()}
-	err = s.DB.QueryRow(ctx, `SELECT CASE WHEN workflow_type <> '' OR octet_length(input::text) <= $2 THEN input END FROM runs WHERE id = $1`,
+	p := workflows.Params{Handler: r.handler, TaskQueue: r.queue, Workflow: r.workflow, Lease: protocol.Seconds(r.leaseSeconds), Next: r.next()}
+	err = s.db.QueryRow(ctx, `SELECT CASE WHEN workflow_type <> '' OR octet_length(input::text) <= $2 THEN input END FROM runs WHERE id = $1`,
 		runID, shownBytes).Scan((*[]byte)(&p.Input))
 	if err != nil {
 		return err
 	}
-	return s.Engine.Start(ctx, runID, r.tenant, r.namespace, p)
+	return s.temporal.Start(ctx, runID, r.tenant, r.namespace, p)
 }
 
 func (s *Service) forwardEvents(ctx context.Context, runID string) error {
@@ -102,15 +102,15 @@ func (s *Service) forwardEvents(ctx context.Context, runID string) error {
 		var seq int64
 		var name string
 		var payload json.RawMessage
-		rows, _ := s.DB.Query(ctx, `SELECT seq, name, payload FROM run_events WHERE run_id = $1 ORDER BY seq LIMIT 1`, runID)
+		rows, _ := s.db.Query(ctx, `SELECT seq, name, payload FROM run_events WHERE run_id = $1 ORDER BY seq LIMIT 1`, runID)
 		found, err := pgx.ForEachRow(rows, []any{&seq, &name, (*[]byte)(&payload)}, func() error { return nil })
 		if err != nil || found.RowsAffected() == 0 {
 			return err
 		}
-		if err := s.Engine.Signal(ctx, runID, seq, name, payload); err != nil {
+		if err := s.temporal.Signal(ctx, runID, seq, name, payload); err != nil {
 			return err
 		}
-		if _, err := s.DB.Exec(ctx, `DELETE FROM run_events WHERE run_id = $1 AND seq = $2`, runID, seq); err != nil {
+		if _, err := s.db.Exec(ctx, `DELETE FROM run_events WHERE run_id = $1 AND seq = $2`, runID, seq); err != nil {
 			return err
 		}
 	}
@@ -120,7 +120,7 @@ func (s *Service) forwardEvents(ctx context.Context, runID string) error {
 func (s *Service) Relay(ctx context.Context) error {
 	for {
 		// Moving relay_at on claims a command, and keeps one that fails from holding up the rest.
-		rows, _ := s.DB.Query(ctx, `
+		rows, _ := s.db.Query(ctx, `
 			WITH claimed AS (
 				UPDATE run_commands SET relay_at = now() + interval '3 seconds'
 				WHERE id IN (SELECT id FROM run_commands WHERE relay_at < now() ORDER BY relay_at LIMIT 64 FOR UPDATE SKIP LOCKED)
@@ -130,7 +130,7 @@ func (s *Service) Relay(ctx context.Context) error {
 		if err != nil || len(ids) == 0 {
 			return err
 		}
-		if err := s.Engine.Ping(ctx); err != nil {
+		if err := s.temporal.Ping(ctx); err != nil {
 			return err
 		}
 		var group errgroup.Group

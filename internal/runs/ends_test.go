@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tenure/tenure/internal/lease"
-	. "github.com/tenure/tenure/internal/testkit"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
+	. "github.com/tenure/tenure/internal/test/testkit"
 	tenure "github.com/tenure/tenure/sdk/go"
 )
 
@@ -110,7 +110,7 @@ func TestFaultyHandlersFailTheirRunsClearlyAndNotForEver(t *testing.T) {
 			_ = tenure.Sleep(ctx, "k", 0)
 			return nil, tenure.Sleep(ctx, "k", 0)
 		case "nested form":
-			return tenure.Ask[lease.Fail](ctx, "q", "?")
+			return tenure.Ask[protocol.Fail](ctx, "q", "?")
 		case "no JSON":
 			return func() {}, nil
 		}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tenure/tenure/internal/lease"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
 // leaseHolds is the fence on everything that a worker does in mid-lease, given the SQL for a run's id and a token's hash.
@@ -17,13 +17,13 @@ func leaseHolds(runID, hash string) string {
 
 // Heartbeat renews a lease, though not past the deadline nor after a cancel request.
 // It returns the task token when Temporal is due to hear that the worker lives.
-func (s *Service) Heartbeat(ctx context.Context, in lease.Heartbeat) (state lease.LeaseState, taskToken []byte, err error) {
+func (s *Service) Heartbeat(ctx context.Context, in protocol.Heartbeat) (state protocol.LeaseState, taskToken []byte, err error) {
 	l := parse(in.Ref)
 	progress := in.Progress
 	if progress != nil {
-		progress = &lease.Progress{Fraction: progress.Fraction, Message: problem.Clean(progress.Message, 1024)}
+		progress = &protocol.Progress{Fraction: progress.Fraction, Message: problem.Clean(progress.Message, 1024)}
 	}
-	err = s.DB.QueryRow(ctx, `
+	err = s.db.QueryRow(ctx, `
 		WITH before AS (
 			SELECT id, coalesce($3::jsonb IS NOT NULL AND $3 IS DISTINCT FROM progress, false) AS moved,
 				lease_relayed_at < now() - lease_seconds / 4 * interval '1 second' AS due
@@ -48,9 +48,9 @@ func (s *Service) Heartbeat(ctx context.Context, in lease.Heartbeat) (state leas
 }
 
 // Fenced runs work in a transaction that commits only if the lease holds, and gives it the run's id.
-func (s *Service) Fenced(ctx context.Context, ref lease.Ref, work func(tx pgx.Tx, runID string) error) error {
+func (s *Service) Fenced(ctx context.Context, ref protocol.Ref, work func(tx pgx.Tx, runID string) error) error {
 	l := parse(ref)
-	return pgx.BeginFunc(ctx, s.DB, func(tx pgx.Tx) error {
+	return pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) error {
 		locked, err := tx.Exec(ctx, `SELECT FROM runs WHERE `+leaseHolds("$1", "$2")+` FOR NO KEY UPDATE`, l.runID, l.hash)
 		if err != nil {
 			return err

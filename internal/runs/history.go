@@ -5,36 +5,36 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tenure/tenure/internal/auth"
-	"github.com/tenure/tenure/internal/lease"
+	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
 // HistoryEntry is one thing that happened to a run.
 type HistoryEntry struct {
-	Seq      int64           `json:"seq,omitzero" required:"true" doc:"Counts from 1 without gaps."`
-	At       time.Time       `json:"at,omitzero" required:"true"`
-	Type     string          `json:"type" doc:"created, attempt_started, attempt_failed, released, step, progress, suspended, event, answer, wait_ended, resumed, cancel_requested or ended. A later release may add more."`
-	Status   string          `json:"status,omitzero" doc:"The run's status from here on, if this changed it."`
-	Attempt  int             `json:"attempt,omitzero"`
-	Worker   string          `json:"worker,omitzero"`
-	Key      string          `json:"key,omitzero" doc:"Of a step, a wait or a question."`
-	Keys     []string        `json:"keys,omitzero" doc:"Of the waits that a run is suspended on."`
-	Name     string          `json:"name,omitzero" doc:"Of an event."`
-	Action   string          `json:"action,omitzero" doc:"Of an answer."`
-	Progress *lease.Progress `json:"progress,omitzero"`
-	Error    *lease.RunError `json:"error,omitzero"`
-	Actor    *auth.Actor     `json:"actor,omitzero" doc:"Who did it."`
+	Seq      int64              `json:"seq,omitzero" required:"true" doc:"Counts from 1 without gaps."`
+	At       time.Time          `json:"at,omitzero" required:"true"`
+	Type     string             `json:"type" doc:"created, attempt_started, attempt_failed, released, step, progress, suspended, event, answer, wait_ended, resumed, cancel_requested or ended. A later release may add more."`
+	Status   string             `json:"status,omitzero" doc:"The run's status from here on, if this changed it."`
+	Attempt  int                `json:"attempt,omitzero"`
+	Worker   string             `json:"worker,omitzero"`
+	Key      string             `json:"key,omitzero" doc:"Of a step, a wait or a question."`
+	Keys     []string           `json:"keys,omitzero" doc:"Of the waits that a run is suspended on."`
+	Name     string             `json:"name,omitzero" doc:"Of an event."`
+	Action   string             `json:"action,omitzero" doc:"Of an answer."`
+	Progress *protocol.Progress `json:"progress,omitzero"`
+	Error    *protocol.RunError `json:"error,omitzero"`
+	Actor    *authz.Actor       `json:"actor,omitzero" doc:"Who did it."`
 }
 
 // stored is the entry without what has a column of its own.
 func (e HistoryEntry) stored() []byte {
 	e.Seq, e.At = 0, time.Time{}
-	text, _ := json.Marshal(e) // Its texts have been checked or cleaned.
+	text, _ := jsonv2.Marshal(e) // Its texts have been checked or cleaned.
 	return text
 }
 
@@ -56,7 +56,7 @@ func (s *Service) history(ctx context.Context, _ *op.Call, in historyInput) (pag
 }
 
 func (s *Service) entries(ctx context.Context, id string, after int64, limit int) ([]HistoryEntry, error) {
-	rows, _ := s.DB.Query(ctx, `SELECT entry, seq, at FROM run_history WHERE run_id = $1 AND seq > $2 ORDER BY seq LIMIT $3`, id, after, limit)
+	rows, _ := s.db.Query(ctx, `SELECT entry, seq, at FROM run_history WHERE run_id = $1 AND seq > $2 ORDER BY seq LIMIT $3`, id, after, limit)
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (e HistoryEntry, err error) {
 		err = row.Scan(&e, &e.Seq, &e.At)
 		return e, err
@@ -66,7 +66,7 @@ func (s *Service) entries(ctx context.Context, id string, after int64, limit int
 // HandlerTime is how long workers ran a run's handler. It leaves out queueing, waits,
 // and attempts whose lease ran out, since nobody knows when their workers died.
 func (s *Service) HandlerTime(ctx context.Context, id string) (ran time.Duration, err error) {
-	rows, _ := s.DB.Query(ctx, `SELECT entry, at FROM run_history WHERE run_id = $1 ORDER BY seq`, id)
+	rows, _ := s.db.Query(ctx, `SELECT entry, at FROM run_history WHERE run_id = $1 ORDER BY seq`, id)
 	var e HistoryEntry
 	var at, began time.Time
 	_, err = pgx.ForEachRow(rows, []any{&e, &at}, func() error {
@@ -107,7 +107,7 @@ func (s *Service) follow(ctx context.Context, _ *op.Call, in historyInput, last 
 	err = s.watchers.await(ctx, in.RunID, followInterval, time.After(longestStream), func() (bool, error) {
 		var total int64
 		var ended bool
-		if err := s.DB.QueryRow(ctx, `SELECT entries, ended_at IS NOT NULL FROM runs WHERE id = $1`, in.RunID).Scan(&total, &ended); err != nil {
+		if err := s.db.QueryRow(ctx, `SELECT entries, ended_at IS NOT NULL FROM runs WHERE id = $1`, in.RunID).Scan(&total, &ended); err != nil {
 			return false, err
 		}
 		for after < total {

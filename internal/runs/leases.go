@@ -10,18 +10,18 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tenure/tenure/internal/auth"
-	"github.com/tenure/tenure/internal/lease"
+	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/problem"
-	"github.com/tenure/tenure/internal/token"
+	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/platform/token"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 	"github.com/tenure/tenure/workflows"
 )
 
 // Grant is the answer to a worker that has taken a run's activity.
 type Grant struct {
 	// Lease is nil if there is no work after all. The activity then ends with Next.
-	Lease  *lease.Lease
+	Lease  *protocol.Lease
 	Next   workflows.Next
 	Origin Origin
 }
@@ -45,10 +45,10 @@ func (s *Service) Grant(ctx context.Context, work workflows.Work, worker string,
 		r.grant(token.Hash(secret), worker)
 		t.writes.Queue(`INSERT INTO run_leases (token_hash, run_id, task_token) VALUES ($1, $2, $3)`, r.leaseHash, r.id, taskToken)
 		g.Origin = Origin{r.tenant, r.namespace, r.actor, r.id, r.traceparent}
-		g.Lease = &lease.Lease{
+		g.Lease = &protocol.Lease{
 			Token: secret, RunID: r.id, Namespace: r.namespace, Handler: r.handler, HandlerVersion: r.version,
 			Attempt: r.attempt, LeaseSeconds: r.leaseSeconds, Checkpoints: map[string]json.RawMessage{},
-			Traceparent: s.Telemetry.Lease(r.traceparent, r.id, r.attempt),
+			Traceparent: s.telemetry.Lease(r.traceparent, r.id, r.attempt),
 		}
 		t.fill(r, g.Lease)
 		return g, nil
@@ -60,7 +60,7 @@ const sentAlongBytes = 1 << 20
 
 // fill reads the input and the checkpoints in the round trip of the transaction's writes.
 // A run is ready only once an earlier transaction has ended its waits, so no checkpoint is among those.
-func (t *txn) fill(r *state, l *lease.Lease) {
+func (t *txn) fill(r *state, l *protocol.Lease) {
 	t.writes.Queue(`SELECT input FROM runs WHERE id = $1`, r.id).QueryRow(func(row pgx.Row) error { return row.Scan((*[]byte)(&l.Input)) })
 	if r.checkpoints == 0 {
 		return
@@ -89,7 +89,7 @@ type held struct {
 	hash  []byte
 }
 
-func parse(ref lease.Ref) held {
+func parse(ref protocol.Ref) held {
 	runID, _, _ := strings.Cut(ref.Token, ".")
 	return held{runID, token.Hash(ref.Token)}
 }
@@ -99,33 +99,33 @@ func (r *state) heldBy(l held) bool {
 }
 
 func leaseLost() error {
-	return problem.Conflict(lease.Lost, "the lease has ended, run out or been replaced: stop working on the run")
+	return problem.Conflict(protocol.Lost, "the lease has ended, run out or been replaced: stop working on the run")
 }
 
 // place is where a lease's run lives.
 type place struct {
 	tenant, runID string
-	scope         auth.Scope
+	scope         authz.Scope
 }
 
 // LocatedByLease authorizes an operation against the run of its input's lease token.
 // Whether the lease still holds is for the operation's own statement to say.
 func LocatedByLease[In interface{ LeaseToken() string }](s *Service) op.Option[In] {
-	return op.Locate(func(ctx context.Context, c *op.Call, in In) (auth.Scope, error) {
+	return op.Locate(func(ctx context.Context, c *op.Call, in In) (authz.Scope, error) {
 		hash := token.Hash(in.LeaseToken())
 		p, known := s.places.Get(string(hash))
 		if !known {
-			err := s.DB.QueryRow(ctx, `
+			err := s.db.QueryRow(ctx, `
 				SELECT tenant, r.id, namespace, handler FROM run_leases l JOIN runs r ON r.id = l.run_id WHERE token_hash = $1`,
 				hash).Scan(&p.tenant, &p.runID, &p.scope.Namespace, &p.scope.Handler)
 			if known = err == nil; known {
 				s.places.Add(string(hash), p)
 			} else if !errors.Is(err, pgx.ErrNoRows) {
-				return auth.Scope{}, err
+				return authz.Scope{}, err
 			}
 		}
 		if !known || p.tenant != c.Tenant {
-			return auth.Scope{}, problem.NotFound("there is no such lease")
+			return authz.Scope{}, problem.NotFound("there is no such lease")
 		}
 		c.RunID = p.runID
 		return p.scope, nil
@@ -134,7 +134,7 @@ func LocatedByLease[In interface{ LeaseToken() string }](s *Service) op.Option[I
 
 // Ending is the end of a lease.
 type Ending struct {
-	lease.LeaseOutcome
+	protocol.LeaseOutcome
 	// The run's activity ends with Next. TaskToken is as Grant was given it.
 	RunID     string
 	Next      workflows.Next
@@ -142,7 +142,7 @@ type Ending struct {
 }
 
 // endLease applies a change that ends a lease. A repeat of the same call gets the first answer.
-func (s *Service) endLease(ctx context.Context, ref lease.Ref, call any, change func(*txn, *state) error) (Ending, error) {
+func (s *Service) endLease(ctx context.Context, ref protocol.Ref, call any, change func(*txn, *state) error) (Ending, error) {
 	l, callHash := parse(ref), op.Hash(call)
 	var e Ending
 	err := s.change(ctx, func(t *txn) error {
@@ -175,7 +175,7 @@ func (s *Service) endLease(ctx context.Context, ref lease.Ref, call any, change 
 }
 
 // Complete ends a run with its result. It does so even if a cancel was requested: the work is done.
-func (s *Service) Complete(ctx context.Context, in lease.Complete) (Ending, error) {
+func (s *Service) Complete(ctx context.Context, in protocol.Complete) (Ending, error) {
 	return s.endLease(ctx, in.Ref, []any{"complete", in}, func(t *txn, r *state) error {
 		err := t.acceptResult(ctx, r, orNull(in.Result))
 		if err == nil {
@@ -186,24 +186,24 @@ func (s *Service) Complete(ctx context.Context, in lease.Complete) (Ending, erro
 }
 
 func (t *txn) acceptResult(ctx context.Context, r *state, result json.RawMessage) error {
-	if len(result) > t.Limits.ResultBytes {
-		return problem.TooLarge("result", len(result), t.Limits.ResultBytes)
+	if len(result) > t.limits.ResultBytes {
+		return problem.TooLarge("result", len(result), t.limits.ResultBytes)
 	}
 	if r.job != "" {
 		return nil
 	}
-	h, err := t.Handlers.Find(ctx, t.tx, r.tenant, r.namespace, r.handler, r.version)
+	h, err := t.handlers.Find(ctx, t.tx, r.tenant, r.namespace, r.handler, r.version)
 	if problem.Is(err, "not_found") {
 		return nil // It was deleted, and its schema with it.
 	}
-	if err != nil || t.Handlers.Queue(r.tenant, h) != r.queue {
+	if err != nil || t.handlers.Queue(r.tenant, h) != r.queue {
 		return err // Another handler has taken the name since.
 	}
-	return t.Schemas.Check("result", h.OutputSchema, result)
+	return t.schemas.Check("result", h.OutputSchema, result)
 }
 
 // Fail ends an attempt, and the run if it was the last.
-func (s *Service) Fail(ctx context.Context, in lease.Fail) (Ending, error) {
+func (s *Service) Fail(ctx context.Context, in protocol.Fail) (Ending, error) {
 	return s.endLease(ctx, in.Ref, []any{"fail", in}, func(_ *txn, r *state) error {
 		r.failAttempt(cmp.Or(in.Error.Code, "handler_error"), in.Error.Message, in.Retryable == nil || *in.Retryable)
 		return nil
@@ -211,7 +211,7 @@ func (s *Service) Fail(ctx context.Context, in lease.Fail) (Ending, error) {
 }
 
 // Release gives a run back without using an attempt.
-func (s *Service) Release(ctx context.Context, in lease.Ref) (Ending, error) {
+func (s *Service) Release(ctx context.Context, in protocol.Ref) (Ending, error) {
 	return s.endLease(ctx, in, "release", func(_ *txn, r *state) error {
 		r.release()
 		return nil
@@ -219,7 +219,7 @@ func (s *Service) Release(ctx context.Context, in lease.Ref) (Ending, error) {
 }
 
 // Suspend ends a lease until every wait is over. The caller has authorized any children among them.
-func (s *Service) Suspend(ctx context.Context, in lease.Suspend) (Ending, error) {
+func (s *Service) Suspend(ctx context.Context, in protocol.Suspend) (Ending, error) {
 	return s.endLease(ctx, in.Ref, []any{"suspend", in}, func(t *txn, r *state) error {
 		if r.cancelRequested {
 			r.release()
@@ -233,12 +233,12 @@ func (s *Service) Suspend(ctx context.Context, in lease.Suspend) (Ending, error)
 	})
 }
 
-// QueueOfOpenRuns returns the queue on which workers would find a handler's open runs, or "" if it has none.
-func (s *Service) QueueOfOpenRuns(ctx context.Context, tenant, namespace, handler string, version int) (queue string, err error) {
-	err = s.DB.QueryRow(ctx, `
+// queueOfOpenRuns returns the queue on which workers would find a handler's open runs, or "" if it has none.
+func (s *Service) queueOfOpenRuns(ctx context.Context, tenant, namespace, handler string, version int) (queue string, err error) {
+	err = s.db.QueryRow(ctx, `
 		SELECT coalesce(max(task_queue), '') FROM runs
 		WHERE tenant = $1 AND namespace = $2 AND handler = $3 AND $4 IN (0, handler_version)
 			AND ended_at IS NULL AND workflow_type = '' AND task_queue <> $5`,
-		tenant, namespace, handler, version, s.Engine.TaskQueue).Scan(&queue)
+		tenant, namespace, handler, version, s.temporal.TaskQueue).Scan(&queue)
 	return queue, err
 }

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/tenure/tenure/internal/auth"
+	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
 )
 
@@ -13,55 +13,55 @@ func (s *Service) Operations() []*op.Operation {
 	return op.Group("runs",
 		op.Define(op.Spec{
 			ID: "start_run", Route: "POST /v1/runs", Status: http.StatusAccepted,
-			Needs: auth.RunStart, Effect: op.Keyed, MCP: op.Tool,
+			Needs: authz.RunStart, Effect: op.Keyed, MCP: op.Tool,
 			Summary:     "Start a durable run of a handler.",
 			Description: "It answers at once with the run, which is stored. Follow it with get_run and wait_seconds.",
 			Tests:       []string{"TestRacingStartsWithOneKeyMakeOneRun", "TestUsersJSONComesBackAsItWasSpelled"},
 		}, s.start),
 		op.Define(op.Spec{
 			ID: "get_run", Route: "GET /v1/runs/{run_id}", Timeout: 90 * time.Second,
-			Needs: auth.RunRead, Jobs: true, Effect: op.Read, MCP: op.Tool,
+			Needs: authz.RunRead, Jobs: true, Effect: op.Read, MCP: op.Tool,
 			Summary:     "Give a run with its status, progress, open waits and result.",
 			Description: "With wait_seconds it answers as soon as the run ends. Call it again while ended_at is null.",
 			Tests:       []string{"TestWaitingForARunAnswersFromAnyInstance"},
 		}, s.get, Located[getInput](s)),
 		op.Define(op.Spec{
 			ID: "list_runs", Route: "GET /v1/runs",
-			Needs: auth.RunRead, Narrows: true, Jobs: true, Effect: op.Read, MCP: op.Tool,
+			Needs: authz.RunRead, FiltersByGrant: true, Jobs: true, Effect: op.Read, MCP: op.Tool,
 			Summary: "List runs, newest first, without their inputs and results.",
 			Tests:   []string{"TestRunsAreListedByFilterAndByGrant"},
 		}, s.list),
 		op.Define(op.Spec{
 			ID: "raise_execution_event", Route: "POST /v1/runs/{run_id}/events", Status: http.StatusAccepted,
-			Needs: auth.RunSignal, Effect: op.Keyed, MCP: op.OptInTool,
+			Needs: authz.RunSignal, Effect: op.Keyed, MCP: op.OptInTool,
 			Summary:     "Send a run a named event.",
 			Description: "An event that arrives before its wait is kept. It never answers a question.",
 			Tests:       []string{"TestEventRaisedBeforeTheWaitIsKept", "TestEventsAreSeenOnceAndInOrderAcrossRollovers"},
 		}, s.raise, Located[eventInput](s)),
 		op.Define(op.Spec{
 			ID: "answer_question", Route: "POST /v1/runs/{run_id}/answers", Status: http.StatusAccepted,
-			Needs: auth.RunAnswer, Effect: op.Idempotent,
+			Needs: authz.RunAnswer, Effect: op.Idempotent,
 			Summary:     "Answer or decline a run's open question.",
 			Description: "The first answer stands: the same one again is accepted, and another is a conflict.",
 			Tests:       []string{"TestAnswerSentTwiceAnswersOneQuestion", "TestDeclinedQuestionReachesTheHandler"},
 		}, s.answer, Located[answerInput](s)),
 		op.Define(op.Spec{
 			ID: "cancel_run", Route: "POST /v1/runs/{run_id}/cancel", Status: http.StatusAccepted,
-			Needs: auth.RunCancel, Jobs: true, Effect: op.Idempotent, MCP: op.Tool,
+			Needs: authz.RunCancel, Jobs: true, Effect: op.Idempotent, MCP: op.Tool,
 			Summary:     "Ask a run and its children to stop.",
 			Description: "A run that no worker holds ends at once. An ended run stays as it ended.",
 			Tests:       []string{"TestCancelEndsQueuedRunningAndWaitingRuns"},
 		}, s.cancelRun, Located[Ref](s)),
 		op.Define(op.Spec{
 			ID: "list_run_history", Route: "GET /v1/runs/{run_id}/history",
-			Needs: auth.RunRead, Jobs: true, Effect: op.Read, MCP: op.Tool,
+			Needs: authz.RunRead, Jobs: true, Effect: op.Read, MCP: op.Tool,
 			Summary:     "List what has happened to a run, oldest first.",
 			Description: "Over REST, Accept: text/event-stream follows the run until it ends.",
 			Tests:       []string{"TestHistoryIsPagedAndResumesOnAnotherInstance"},
 		}, s.history, Located[historyInput](s), op.Streams[HistoryEntry](s.follow)),
 		op.Define(op.Spec{
 			ID: "list_run_checkpoints", Route: "GET /v1/runs/{run_id}/checkpoints",
-			Needs: auth.RunRead, Jobs: true, Effect: op.Read, MCP: op.Tool,
+			Needs: authz.RunRead, Jobs: true, Effect: op.Read, MCP: op.Tool,
 			Summary: "List the results of a run's steps and the outcomes of its waits, oldest first.",
 			Tests:   []string{"TestLargeCheckpointsAreReadWhenNeeded"},
 		}, s.checkpoints, Located[checkpointsInput](s)),

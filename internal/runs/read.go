@@ -10,9 +10,9 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tenure/tenure/internal/auth"
-	"github.com/tenure/tenure/internal/lease"
+	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
 // Ref is an input that names a run.
@@ -24,8 +24,8 @@ func (r Ref) runID() string { return r.RunID }
 
 // Located authorizes an operation against the run that its input names.
 func Located[In interface{ runID() string }](s *Service) op.Option[In] {
-	return op.Locate(func(ctx context.Context, c *op.Call, in In) (scope auth.Scope, err error) {
-		err = s.DB.QueryRow(ctx, `SELECT id, namespace, handler, job FROM runs WHERE id = $1 AND tenant = $2`,
+	return op.Locate(func(ctx context.Context, c *op.Call, in In) (scope authz.Scope, err error) {
+		err = s.db.QueryRow(ctx, `SELECT id, namespace, handler, job FROM runs WHERE id = $1 AND tenant = $2`,
 			in.runID(), c.Tenant).Scan(&c.RunID, &scope.Namespace, &scope.Handler, &scope.Job)
 		if errors.Is(err, pgx.ErrNoRows) {
 			err = noSuchRun(in.runID())
@@ -43,14 +43,14 @@ func (s *Service) scanSummary(row pgx.Row, more ...any) (r RunSummary, err error
 		&r.ID, &r.Namespace, &r.Handler, &r.HandlerVersion, &r.ParentID, &r.Status, &r.Error, &r.Attempt, &r.Progress, &r.Waiting,
 		&r.CancelRequested, &r.Tags, &r.StartAt, &r.Deadline, &r.CreatedAt, &r.UpdatedAt, &r.EndedAt, &r.Admission.Operation, &hash,
 	}, more...)...)
-	r.TemporalURL = s.Engine.URL(r.ID)
+	r.TemporalURL = s.temporal.URL(r.ID)
 	r.Admission.ID, r.Admission.RequestHash, r.Admission.AdmittedAt = "adm_"+strings.TrimPrefix(r.ID, "run_"), hex.EncodeToString(hash), r.CreatedAt
 	return r, err
 }
 
 // Read returns a run. The caller has been authorized.
 func (s *Service) Read(ctx context.Context, id string) (r Run, err error) {
-	r.RunSummary, err = s.scanSummary(s.DB.QueryRow(ctx, `SELECT `+summaryColumns+`, input, result FROM runs WHERE id = $1`, id),
+	r.RunSummary, err = s.scanSummary(s.db.QueryRow(ctx, `SELECT `+summaryColumns+`, input, result FROM runs WHERE id = $1`, id),
 		(*[]byte)(&r.Input), (*[]byte)(&r.Result))
 	if errors.Is(err, pgx.ErrNoRows) {
 		err = noSuchRun(id)
@@ -67,10 +67,10 @@ type getInput struct {
 func (s *Service) get(ctx context.Context, _ *op.Call, in getInput) (Run, error) {
 	if in.WaitSeconds > 0 {
 		// The poll covers a notification that was lost with its sender.
-		err := s.watchers.await(ctx, in.RunID, time.Second, time.After(lease.Seconds(in.WaitSeconds)), func() (bool, error) {
+		err := s.watchers.await(ctx, in.RunID, time.Second, time.After(protocol.Seconds(in.WaitSeconds)), func() (bool, error) {
 			var ended bool
-			var waits []lease.Wait
-			err := s.DB.QueryRow(ctx, `SELECT ended_at IS NOT NULL, waits FROM runs WHERE id = $1`, in.RunID).Scan(&ended, &waits)
+			var waits []protocol.Wait
+			err := s.db.QueryRow(ctx, `SELECT ended_at IS NOT NULL, waits FROM runs WHERE id = $1`, in.RunID).Scan(&ended, &waits)
 			return ended || (in.Until == "question" && len(questions(waits)) > 0), err
 		})
 		if err != nil && !errors.Is(err, errDraining) && !errors.Is(err, pgx.ErrNoRows) {
@@ -96,7 +96,7 @@ func (s *Service) list(ctx context.Context, c *op.Call, in listInput) (page op.P
 	if err != nil {
 		return page, err
 	}
-	visible := c.Handlers(c.Namespace, auth.RunRead)
+	visible := c.Handlers(c.Namespace, authz.RunRead)
 	query := `SELECT ` + summaryColumns + ` FROM runs
 		WHERE tenant = @tenant AND namespace = @namespace AND (created_at, id) < (@at, @id)
 			AND CASE job WHEN '' THEN @all OR handler = ANY(@visible) ELSE job = ANY(@jobs) END`
@@ -117,9 +117,9 @@ func (s *Service) list(ctx context.Context, c *op.Call, in listInput) (page op.P
 			query += ` AND ` + filter.sql
 		}
 	}
-	rows, _ := s.DB.Query(ctx, query+` ORDER BY created_at DESC, id DESC LIMIT @limit`, pgx.NamedArgs{
+	rows, _ := s.db.Query(ctx, query+` ORDER BY created_at DESC, id DESC LIMIT @limit`, pgx.NamedArgs{
 		"tenant": c.Tenant, "namespace": c.Namespace, "at": before.At, "id": before.ID, "limit": in.Fetch(),
-		"all": slices.Contains(visible, auth.Any), "visible": visible, "jobs": c.Jobs(c.Namespace),
+		"all": slices.Contains(visible, authz.Any), "visible": visible, "jobs": c.Jobs(c.Namespace),
 		"status": in.Status, "handler": in.Handler, "tag": in.Tag, "parent": in.ParentID, "after": in.CreatedAfter, "before": in.CreatedBefore,
 	})
 	list, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (RunSummary, error) { return s.scanSummary(row) })
@@ -138,17 +138,17 @@ type checkpointsInput struct {
 // pageBytes ends a page of checkpoints early, since each may be megabytes.
 const pageBytes = 8 << 20
 
-func (s *Service) checkpoints(ctx context.Context, _ *op.Call, in checkpointsInput) (page op.Page[lease.Checkpoint], err error) {
+func (s *Service) checkpoints(ctx context.Context, _ *op.Call, in checkpointsInput) (page op.Page[protocol.Checkpoint], err error) {
 	var after int64
 	if err := in.After(&after); err != nil {
 		return page, err
 	}
-	rows, _ := s.DB.Query(ctx, `
+	rows, _ := s.db.Query(ctx, `
 		SELECT key, CASE WHEN sum(size) OVER (ORDER BY seq) - size < $5 THEN value END, created_at, seq
 		FROM (SELECT * FROM run_checkpoints WHERE run_id = $1 AND seq > $2 AND $3 IN ('', key) ORDER BY seq LIMIT $4) c ORDER BY seq`,
 		in.RunID, after, in.Key, in.Fetch(), pageBytes)
 	seqs := map[string]int64{}
-	list, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (c lease.Checkpoint, err error) {
+	list, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (c protocol.Checkpoint, err error) {
 		err = row.Scan(&c.Key, (*[]byte)(&c.Value), &c.CreatedAt, &after)
 		seqs[c.Key] = after
 		return c, err
@@ -156,8 +156,8 @@ func (s *Service) checkpoints(ctx context.Context, _ *op.Call, in checkpointsInp
 	if err != nil {
 		return page, err
 	}
-	place := func(c lease.Checkpoint) int64 { return seqs[c.Key] }
-	if i := slices.IndexFunc(list, func(c lease.Checkpoint) bool { return c.Value == nil }); i > 0 {
+	place := func(c protocol.Checkpoint) int64 { return seqs[c.Key] }
+	if i := slices.IndexFunc(list, func(c protocol.Checkpoint) bool { return c.Value == nil }); i > 0 {
 		return op.PageUpTo(list[:i], place)
 	}
 	return op.PageOf(in.Paging, list, place)

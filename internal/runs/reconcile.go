@@ -5,8 +5,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tenure/tenure/internal/engine"
-	"github.com/tenure/tenure/internal/lease"
+	"github.com/tenure/tenure/internal/runs/temporal"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
 // reconcilable is an open run that Temporal should know of by now.
@@ -22,16 +22,16 @@ type Reconciler struct {
 // seconds, and at a few more of all open runs, which finds every one in time.
 func (c *Reconciler) Step(ctx context.Context) error {
 	const sweep = 10
-	terminated, err := c.Engine.LastTerminated(ctx)
+	terminated, err := c.temporal.LastTerminated(ctx)
 	if err != nil {
 		return err
 	}
-	rows, _ := c.DB.Query(ctx, `SELECT id FROM runs WHERE id = ANY($1) AND `+reconcilable, terminated)
+	rows, _ := c.db.Query(ctx, `SELECT id FROM runs WHERE id = ANY($1) AND `+reconcilable, terminated)
 	ids, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	if err != nil {
 		return err
 	}
-	rows, _ = c.DB.Query(ctx, `SELECT tenant, id FROM runs WHERE (tenant, id) > ($1, $2) AND `+reconcilable+` ORDER BY tenant, id LIMIT $3`, c.tenant, c.runID, sweep)
+	rows, _ = c.db.Query(ctx, `SELECT tenant, id FROM runs WHERE (tenant, id) > ($1, $2) AND `+reconcilable+` ORDER BY tenant, id LIMIT $3`, c.tenant, c.runID, sweep)
 	swept, err := pgx.ForEachRow(rows, []any{&c.tenant, &c.runID}, func() error {
 		ids = append(ids, c.runID)
 		return nil
@@ -49,29 +49,29 @@ func (c *Reconciler) Step(ctx context.Context) error {
 
 // Reconcilable lists, in order, the ids that follow after of a namespace's open runs that Temporal should know of.
 func (s *Service) Reconcilable(ctx context.Context, tenant, namespace, after string, limit int) ([]string, error) {
-	rows, _ := s.DB.Query(ctx, `SELECT id FROM runs WHERE tenant = $1 AND namespace = $2 AND id > $3 AND `+reconcilable+` ORDER BY id LIMIT $4`,
+	rows, _ := s.db.Query(ctx, `SELECT id FROM runs WHERE tenant = $1 AND namespace = $2 AND id > $3 AND `+reconcilable+` ORDER BY id LIMIT $4`,
 		tenant, namespace, after, limit)
 	return pgx.CollectRows(rows, pgx.RowTo[string])
 }
 
 // Reconcile ends an open run whose workflow someone terminated. If Temporal has
 // lost the workflow instead, it starts another: Postgres has all that one needs.
-func (s *Service) Reconcile(ctx context.Context, runID string, dryRun bool) (engine.Fate, error) {
-	fate, err := s.Engine.FateOf(ctx, runID)
-	if err != nil || fate == engine.Running || dryRun {
-		return fate, err
+func (s *Service) Reconcile(ctx context.Context, runID string, dryRun bool) (temporal.WorkflowStatus, error) {
+	status, err := s.temporal.WorkflowStatus(ctx, runID)
+	if err != nil || status == temporal.Running || dryRun {
+		return status, err
 	}
-	return fate, s.change(ctx, func(t *txn) error {
+	return status, s.change(ctx, func(t *txn) error {
 		r, err := t.lock(ctx, runID)
 		switch {
 		case err != nil || r.ended():
 			return err
-		case fate == engine.Terminated:
-			r.end(Failed, &lease.RunError{Code: "terminated", Message: "the run's workflow was terminated in Temporal"})
+		case status == temporal.Terminated:
+			r.end(Failed, &protocol.RunError{Code: "terminated", Message: "the run's workflow was terminated in Temporal"})
 		case r.workflow != "" && r.busy():
-			r.end(Failed, &lease.RunError{Code: "workflow_lost", Message: "Temporal no longer has the run's workflow"})
+			r.end(Failed, &protocol.RunError{Code: "workflow_lost", Message: "Temporal no longer has the run's workflow"})
 		default:
-			s.Log.Warn("Temporal has no running workflow for an open run: starting another", "run", runID)
+			s.log.Warn("Temporal has no running workflow for an open run: starting another", "run", runID)
 			// The wake has the new workflow see what came due while there was none.
 			r.commands = append(r.commands, start, wake)
 		}

@@ -16,21 +16,21 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/tenure/tenure/internal/engine"
-	"github.com/tenure/tenure/internal/handlers"
-	"github.com/tenure/tenure/internal/lease"
-	"github.com/tenure/tenure/internal/limits"
-	"github.com/tenure/tenure/internal/postgres"
-	"github.com/tenure/tenure/internal/schema"
-	"github.com/tenure/tenure/internal/telemetry"
+	"github.com/tenure/tenure/internal/op/limits"
+	"github.com/tenure/tenure/internal/op/telemetry"
+	"github.com/tenure/tenure/internal/op/userschema"
+	"github.com/tenure/tenure/internal/platform/postgres"
+	"github.com/tenure/tenure/internal/runs/handlers"
+	"github.com/tenure/tenure/internal/runs/temporal"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
 // Deps are what the service works with.
 type Deps struct {
 	DB        *pgxpool.Pool
-	Engine    *engine.Engine
+	Temporal  *temporal.Client
 	Handlers  *handlers.Service
-	Schemas   *schema.Checker
+	Schemas   *userschema.Checker
 	Limits    limits.Limits
 	Log       *slog.Logger
 	Telemetry *telemetry.Telemetry
@@ -42,9 +42,18 @@ type Deps struct {
 
 // Service keeps the runs of all tenants.
 type Service struct {
-	Deps
+	db          *pgxpool.Pool
+	temporal    *temporal.Client
+	handlers    *handlers.Service
+	schemas     *userschema.Checker
+	limits      limits.Limits
+	log         *slog.Logger
+	telemetry   *telemetry.Telemetry
+	maxOpenRuns int
+	draining    <-chan struct{}
+
 	watchers *watchers
-	steps    *postgres.Group[step, *lease.LeaseState]
+	steps    *postgres.Group[step, *protocol.LeaseState]
 	// places holds, by the hash of a lease token, what never changes about its run.
 	places *lru.Cache[string, place]
 
@@ -52,11 +61,20 @@ type Service struct {
 	background sync.WaitGroup
 	alive      context.Context
 	stop       context.CancelFunc
+
+	// polls counts the calls to Temporal that are made for workers over HTTP.
+	polls   sync.WaitGroup
+	polling context.Context
+	hangUp  context.CancelFunc
 }
 
 // New returns the service.
 func New(deps Deps) *Service {
-	s := &Service{Deps: deps, sending: make(chan struct{}, 256)}
+	s := &Service{
+		db: deps.DB, temporal: deps.Temporal, handlers: deps.Handlers, schemas: deps.Schemas, limits: deps.Limits, log: deps.Log,
+		telemetry: deps.Telemetry, maxOpenRuns: deps.MaxOpenRuns, draining: deps.Draining, sending: make(chan struct{}, 256),
+	}
+	s.polling, s.hangUp = context.WithCancel(context.Background())
 	s.alive, s.stop = context.WithCancel(context.Background())
 	s.watchers = newWatchers(s)
 	s.steps = postgres.NewGroup(s.saveTogether)
@@ -66,6 +84,12 @@ func New(deps Deps) *Service {
 
 // Close stops what runs in the background. The relay sends whatever that cuts short.
 func (s *Service) Close() {
+	// A poll that gets nothing for a second is on an idle queue, where hanging up is unlikely to strand a task.
+	timer := time.AfterFunc(time.Second, s.hangUp)
+	s.polls.Wait()
+	timer.Stop()
+	s.hangUp()
+
 	s.stop()
 	s.background.Wait()
 }
@@ -83,25 +107,25 @@ const (
 
 // RunSummary is a run without its input and result.
 type RunSummary struct {
-	ID              string          `json:"id"`
-	Namespace       string          `json:"namespace"`
-	Handler         string          `json:"handler"`
-	HandlerVersion  int             `json:"handler_version"`
-	ParentID        *string         `json:"parent_id" doc:"The run that started this one."`
-	Status          string          `json:"status" enum:"queued,running,waiting,succeeded,failed,cancelled,timed_out"`
-	Error           *lease.RunError `json:"error" doc:"Why the run failed or timed out."`
-	Attempt         int             `json:"attempt" doc:"The latest attempt. It is 0 before the first, and counts from 1 again after each wait."`
-	Progress        *lease.Progress `json:"progress"`
-	Waiting         []lease.Wait    `json:"waiting" doc:"The open waits."`
-	CancelRequested bool            `json:"cancel_requested"`
-	Tags            []string        `json:"tags"`
-	StartAt         time.Time       `json:"start_at"`
-	Deadline        *time.Time      `json:"deadline" doc:"When the run times out."`
-	CreatedAt       time.Time       `json:"created_at"`
-	UpdatedAt       time.Time       `json:"updated_at"`
-	EndedAt         *time.Time      `json:"ended_at"`
-	TemporalURL     *string         `json:"temporal_url" doc:"The run's page in the Temporal UI."`
-	Admission       RunAdmission    `json:"admission"`
+	ID              string             `json:"id"`
+	Namespace       string             `json:"namespace"`
+	Handler         string             `json:"handler"`
+	HandlerVersion  int                `json:"handler_version"`
+	ParentID        *string            `json:"parent_id" doc:"The run that started this one."`
+	Status          string             `json:"status" enum:"queued,running,waiting,succeeded,failed,cancelled,timed_out"`
+	Error           *protocol.RunError `json:"error" doc:"Why the run failed or timed out."`
+	Attempt         int                `json:"attempt" doc:"The latest attempt. It is 0 before the first, and counts from 1 again after each wait."`
+	Progress        *protocol.Progress `json:"progress"`
+	Waiting         []protocol.Wait    `json:"waiting" doc:"The open waits."`
+	CancelRequested bool               `json:"cancel_requested"`
+	Tags            []string           `json:"tags"`
+	StartAt         time.Time          `json:"start_at"`
+	Deadline        *time.Time         `json:"deadline" doc:"When the run times out."`
+	CreatedAt       time.Time          `json:"created_at"`
+	UpdatedAt       time.Time          `json:"updated_at"`
+	EndedAt         *time.Time         `json:"ended_at"`
+	TemporalURL     *string            `json:"temporal_url" doc:"The run's page in the Temporal UI."`
+	Admission       RunAdmission       `json:"admission"`
 }
 
 // RunAdmission is the receipt of the request that started a run.
@@ -124,9 +148,9 @@ type Run struct {
 func (r Run) Location() string { return "/v1/runs/" + r.ID }
 
 // Questions lists the open waits that a person must answer.
-func (r RunSummary) Questions() []lease.Wait { return questions(r.Waiting) }
+func (r RunSummary) Questions() []protocol.Wait { return questions(r.Waiting) }
 
-func questions(waits []lease.Wait) (open []lease.Wait) {
+func questions(waits []protocol.Wait) (open []protocol.Wait) {
 	for _, w := range waits {
 		if w.Question != nil {
 			open = append(open, w)

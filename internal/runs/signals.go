@@ -10,10 +10,10 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tenure/tenure/internal/auth"
-	"github.com/tenure/tenure/internal/lease"
+	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
 type eventInput struct {
@@ -49,8 +49,8 @@ func runEnded(r *state) error {
 }
 
 func (s *Service) raise(ctx context.Context, c *op.Call, in eventInput) (EventReceipt, error) {
-	if len(in.Payload) > s.Limits.EventBytes {
-		return EventReceipt{}, problem.TooLarge("payload", len(in.Payload), s.Limits.EventBytes)
+	if len(in.Payload) > s.limits.EventBytes {
+		return EventReceipt{}, problem.TooLarge("payload", len(in.Payload), s.limits.EventBytes)
 	}
 	return transact(ctx, s, c, func(t *txn) (receipt EventReceipt, err error) {
 		r, err := t.settled(ctx, in.RunID)
@@ -64,8 +64,8 @@ func (s *Service) raise(ctx context.Context, c *op.Call, in eventInput) (EventRe
 		}
 		receipt = EventReceipt{r.id, in.Name, r.record(HistoryEntry{Type: "event", Name: in.Name, Actor: new(c.Actor())}), r.now}
 		// settle has given each wait any older event of its name, so this one is next.
-		if i := slices.IndexFunc(r.waits, func(w lease.Wait) bool { return w.Event == in.Name }); i >= 0 {
-			r.endWait(i, lease.Outcome{Payload: orNull(in.Payload)})
+		if i := slices.IndexFunc(r.waits, func(w protocol.Wait) bool { return w.Event == in.Name }); i >= 0 {
+			r.endWait(i, protocol.Outcome{Payload: orNull(in.Payload)})
 		} else if err := t.keepEvent(ctx, r, receipt, orNull(in.Payload)); err != nil {
 			return receipt, err
 		}
@@ -77,9 +77,9 @@ func (s *Service) raise(ctx context.Context, c *op.Call, in eventInput) (EventRe
 func (t *txn) keepEvent(ctx context.Context, r *state, e EventReceipt, payload json.RawMessage) error {
 	kept, err := t.tx.Exec(ctx, `
 		INSERT INTO run_events (run_id, seq, name, payload, accepted_at) SELECT $1, $2, $3, $4, $5
-		WHERE (SELECT count(*) FROM run_events WHERE run_id = $1) < $6`, r.id, e.Seq, e.Name, payload, e.AcceptedAt, t.Limits.PendingEvents)
+		WHERE (SELECT count(*) FROM run_events WHERE run_id = $1) < $6`, r.id, e.Seq, e.Name, payload, e.AcceptedAt, t.limits.PendingEvents)
 	if err == nil && kept.RowsAffected() == 0 {
-		return problem.Invalid("run_id", "already has %d events that no wait has taken, which is the limit", t.Limits.PendingEvents)
+		return problem.Invalid("run_id", "already has %d events that no wait has taken, which is the limit", t.limits.PendingEvents)
 	}
 	if r.workflow != "" && r.busy() {
 		r.commands = append(r.commands, signal)
@@ -96,11 +96,11 @@ type answerInput struct {
 
 // AnswerReceipt says who answered a question, and how.
 type AnswerReceipt struct {
-	RunID      string     `json:"run_id"`
-	QuestionID string     `json:"question_id"`
-	Action     string     `json:"action" enum:"accept,decline"`
-	Actor      auth.Actor `json:"actor"`
-	AcceptedAt time.Time  `json:"accepted_at"`
+	RunID      string      `json:"run_id"`
+	QuestionID string      `json:"question_id"`
+	Action     string      `json:"action" enum:"accept,decline"`
+	Actor      authz.Actor `json:"actor"`
+	AcceptedAt time.Time   `json:"accepted_at"`
 }
 
 func (s *Service) answer(ctx context.Context, c *op.Call, in answerInput) (AnswerReceipt, error) {
@@ -115,12 +115,12 @@ func (s *Service) answer(ctx context.Context, c *op.Call, in answerInput) (Answe
 			return receipt, err
 		}
 		defer r.wakeIfMoved()
-		i := slices.IndexFunc(r.waits, func(w lease.Wait) bool { return w.Key == in.QuestionID && w.Question != nil })
+		i := slices.IndexFunc(r.waits, func(w protocol.Wait) bool { return w.Key == in.QuestionID && w.Question != nil })
 		if i < 0 {
 			return t.answered(ctx, r, in.QuestionID, hash)
 		}
 		if !outcome.Declined {
-			if err := s.Schemas.Check("payload", r.waits[i].Question.Schema, outcome.Payload); err != nil {
+			if err := s.schemas.Check("payload", r.waits[i].Question.Schema, outcome.Payload); err != nil {
 				return receipt, err
 			}
 		}
@@ -132,19 +132,19 @@ func (s *Service) answer(ctx context.Context, c *op.Call, in answerInput) (Answe
 	})
 }
 
-func (s *Service) outcomeOfAnswer(in answerInput) (lease.Outcome, error) {
+func (s *Service) outcomeOfAnswer(in answerInput) (protocol.Outcome, error) {
 	given := string(orNull(in.Payload)) != "null"
 	switch {
-	case len(in.Payload) > s.Limits.EventBytes:
-		return lease.Outcome{}, problem.TooLarge("payload", len(in.Payload), s.Limits.EventBytes)
+	case len(in.Payload) > s.limits.EventBytes:
+		return protocol.Outcome{}, problem.TooLarge("payload", len(in.Payload), s.limits.EventBytes)
 	case in.Action == "decline" && given:
-		return lease.Outcome{}, problem.Invalid("payload", "goes only with action accept")
+		return protocol.Outcome{}, problem.Invalid("payload", "goes only with action accept")
 	case in.Action == "decline":
-		return lease.Outcome{Declined: true}, nil
+		return protocol.Outcome{Declined: true}, nil
 	case given:
-		return lease.Outcome{Payload: in.Payload}, nil
+		return protocol.Outcome{Payload: in.Payload}, nil
 	}
-	return lease.Outcome{Payload: json.RawMessage("{}")}, nil
+	return protocol.Outcome{Payload: json.RawMessage("{}")}, nil
 }
 
 // answered deals with an answer to a question that is not open.
@@ -174,7 +174,7 @@ func (s *Service) cancelRun(ctx context.Context, c *op.Call, in Ref) (Run, error
 }
 
 // cancel ends a run at once, unless a worker has it: that one learns of it at its next call.
-func (t *txn) cancel(ctx context.Context, id string, actor *auth.Actor) error {
+func (t *txn) cancel(ctx context.Context, id string, actor *authz.Actor) error {
 	r, err := t.lock(ctx, id)
 	if err != nil || r.ended() || r.cancelRequested {
 		return err

@@ -12,12 +12,12 @@ import (
 	"github.com/jackc/pgx/v5"
 	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/tenure/tenure/internal/auth"
-	"github.com/tenure/tenure/internal/handlers"
-	"github.com/tenure/tenure/internal/lease"
+	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/problem"
-	"github.com/tenure/tenure/internal/token"
+	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/platform/token"
+	"github.com/tenure/tenure/internal/runs/handlers"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
 type startInput struct {
@@ -33,13 +33,13 @@ type startInput struct {
 type draft struct {
 	tenant      string
 	handler     handlers.Handler
-	job         auth.Capability
+	job         authz.Capability
 	parent      *state
 	input       json.RawMessage
 	startAt     *time.Time
 	timeout     float64
 	tags        []string
-	actor       auth.Actor
+	actor       authz.Actor
 	operation   string
 	requestHash []byte
 	traceparent string
@@ -56,7 +56,7 @@ func (s *Service) start(ctx context.Context, c *op.Call, in startInput) (Run, er
 			return d, problem.Invalid("start_at", "is more than ten years away")
 		}
 		var err error
-		if d.handler, err = s.Handlers.Find(ctx, t.tx, c.Tenant, c.Namespace, in.Handler, in.HandlerVersion); err != nil {
+		if d.handler, err = s.handlers.Find(ctx, t.tx, c.Tenant, c.Namespace, in.Handler, in.HandlerVersion); err != nil {
 			return d, err
 		}
 		if c.Surface == op.MCP && !d.handler.MCP {
@@ -68,17 +68,17 @@ func (s *Service) start(ctx context.Context, c *op.Call, in startInput) (Run, er
 
 // AcceptInput refuses an input with which a run of h could not start.
 func (s *Service) AcceptInput(location, tenant string, h handlers.Handler, input json.RawMessage) error {
-	limit := s.Limits.InputBytes
+	limit := s.limits.InputBytes
 	if h.Workflow != nil {
 		limit = min(limit, delegatedInputBytes)
 	}
 	if len(input) > limit {
 		return problem.TooLarge(location, len(input), limit)
 	}
-	if err := s.Handlers.Allowed(tenant, h); err != nil {
+	if err := s.handlers.Allowed(tenant, h); err != nil {
 		return err
 	}
-	return s.Schemas.Check(location, h.InputSchema, input)
+	return s.schemas.Check(location, h.InputSchema, input)
 }
 
 // started is what the receipt of a start holds.
@@ -124,15 +124,15 @@ func (s *Service) admit(ctx context.Context, c *op.Call, plan func(*txn) (draft,
 // checkRoom refuses a start past the tenant's cap. Child runs count and are never
 // refused, since their parents could otherwise hold all the room and wait for ever.
 func (t *txn) checkRoom(ctx context.Context, tenant string) error {
-	if t.MaxOpenRuns == 0 {
+	if t.maxOpenRuns == 0 {
 		return nil
 	}
 	var open int
 	var batch pgx.Batch
 	batch.Queue(`SELECT pg_advisory_xact_lock(hashtextextended('open runs ' || $1, 0))`, tenant)
-	batch.Queue(`SELECT count(*) FROM (SELECT FROM runs WHERE tenant = $1 AND ended_at IS NULL LIMIT $2) r`, tenant, t.MaxOpenRuns).
+	batch.Queue(`SELECT count(*) FROM (SELECT FROM runs WHERE tenant = $1 AND ended_at IS NULL LIMIT $2) r`, tenant, t.maxOpenRuns).
 		QueryRow(func(row pgx.Row) error { return row.Scan(&open) })
-	if err := t.tx.SendBatch(ctx, &batch).Close(); err != nil || open < t.MaxOpenRuns {
+	if err := t.tx.SendBatch(ctx, &batch).Close(); err != nil || open < t.maxOpenRuns {
 		return err
 	}
 	return problem.New(http.StatusTooManyRequests, "too_many_open_runs", "tenant %q has %d open runs, which is the limit: try again when one has ended", tenant, open)
@@ -158,7 +158,7 @@ func (t *txn) create(ctx context.Context, d draft) (RunSummary, error) {
 		FROM clock_timestamp() at RETURNING `+summaryColumns,
 		token.New("run"), d.tenant, h.Namespace, h.Name, h.Version, d.job, parentID, depth, d.input, d.tags,
 		d.actor.SubjectID, d.actor.CredentialID, d.operation, d.requestHash, d.traceparent,
-		t.Handlers.Queue(d.tenant, h), workflow, h.Retry, h.LeaseSeconds, d.startAt, d.timeout))
+		t.handlers.Queue(d.tenant, h), workflow, h.Retry, h.LeaseSeconds, d.startAt, d.timeout))
 	first := HistoryEntry{Seq: 1, At: summary.CreatedAt, Type: "created", Status: Queued, Actor: &d.actor}
 	t.runs = append(t.runs, &state{id: summary.ID, status: Queued, newEntries: []HistoryEntry{first}, commands: []command{start}})
 	return summary, err
@@ -169,8 +169,8 @@ type Job struct {
 	// Handler is named "tenure.<job>", is written with sdk/go, and is among the worker's handlers.
 	Handler string
 	// Needs is the capability that starts the job, and so reads and cancels its run.
-	Needs auth.Capability
-	Retry lease.RetryPolicy
+	Needs authz.Capability
+	Retry protocol.RetryPolicy
 	// LeaseSeconds is how long a worker that dies holds the job up, 30 if zero.
 	LeaseSeconds float64
 	// Input is stored as JSON and shown to whoever reads the run.
@@ -188,10 +188,10 @@ func (s *Service) StartJob(ctx context.Context, c *op.Call, plan func(tx pgx.Tx)
 		if err != nil {
 			return draft{}, err
 		}
-		if !slices.Contains(auth.JobCapabilities(), job.Needs) {
+		if !slices.Contains(authz.JobCapabilities(), job.Needs) {
 			return draft{}, fmt.Errorf("job %s: %q is not among auth.JobCapabilities", job.Handler, job.Needs)
 		}
-		h := handlers.Complete(c.Namespace, job.Handler, lease.Registration{Retry: job.Retry, LeaseSeconds: job.LeaseSeconds})
+		h := handlers.Complete(c.Namespace, job.Handler, protocol.Registration{Retry: job.Retry, LeaseSeconds: job.LeaseSeconds})
 		h.BuiltIn = true
 		input, err := jsonv2.Marshal(job.Input)
 		return draft{handler: h, job: job.Needs, input: input, tags: job.Tags, started: job.Started}, err
@@ -201,7 +201,7 @@ func (s *Service) StartJob(ctx context.Context, c *op.Call, plan func(tx pgx.Tx)
 // Origin is whose run a job is working on.
 type Origin struct {
 	Tenant, Namespace  string
-	Actor              auth.Actor
+	Actor              authz.Actor
 	RunID, Traceparent string
 }
 

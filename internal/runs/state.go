@@ -6,9 +6,9 @@ import (
 	"math"
 	"time"
 
-	"github.com/tenure/tenure/internal/auth"
-	"github.com/tenure/tenure/internal/lease"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/access/authz"
+	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 	"github.com/tenure/tenure/workflows"
 )
 
@@ -19,19 +19,19 @@ type state struct {
 
 	id, tenant, namespace, handler string
 	version                        int
-	job                            auth.Capability
+	job                            authz.Capability
 	parentID                       *string
 	depth                          int
-	actor                          auth.Actor
+	actor                          authz.Actor
 	traceparent                    string
 	queue, workflow                string
-	retry                          lease.RetryPolicy
+	retry                          protocol.RetryPolicy
 	leaseSeconds                   float64
 	deadline                       *time.Time
 
 	status          string
-	failure         *lease.RunError
-	waits           []lease.Wait
+	failure         *protocol.RunError
+	waits           []protocol.Wait
 	attempt         int
 	failures        int
 	cancelRequested bool
@@ -90,13 +90,13 @@ func (r *state) beginAttempt(worker string) {
 
 func (r *state) grant(tokenHash []byte, worker string) {
 	r.beginAttempt(worker)
-	r.leaseHash, r.leaseExpiry = tokenHash, new(r.now.Add(lease.Seconds(r.leaseSeconds)))
+	r.leaseHash, r.leaseExpiry = tokenHash, new(r.now.Add(protocol.Seconds(r.leaseSeconds)))
 	if r.deadline != nil && r.deadline.Before(*r.leaseExpiry) {
 		r.leaseExpiry = r.deadline
 	}
 }
 
-func (r *state) end(status string, failure *lease.RunError) {
+func (r *state) end(status string, failure *protocol.RunError) {
 	r.failure, r.endedAt, r.waits = failure, new(r.now), nil
 	r.become(status, HistoryEntry{Type: "ended", Error: failure})
 }
@@ -107,7 +107,7 @@ func (r *state) succeed(result json.RawMessage) {
 }
 
 func (r *state) failAttempt(code, message string, retryable bool) {
-	failure := &lease.RunError{Code: problem.Clean(code, 128), Message: problem.Clean(message, 8192)}
+	failure := &protocol.RunError{Code: problem.Clean(code, 128), Message: problem.Clean(message, 8192)}
 	r.failures++
 	failed := HistoryEntry{Type: "attempt_failed", Attempt: r.attempt, Error: failure}
 	switch {
@@ -119,14 +119,14 @@ func (r *state) failAttempt(code, message string, retryable bool) {
 		r.end(Failed, failure)
 	default:
 		pause := min(r.retry.InitialSeconds*math.Exp2(float64(r.failures-1)), r.retry.MaxSeconds)
-		r.notBefore = r.now.Add(lease.Seconds(pause))
+		r.notBefore = r.now.Add(protocol.Seconds(pause))
 		r.become(Queued, failed)
 	}
 }
 
 func (r *state) release() { r.become(Queued, HistoryEntry{Type: "released", Attempt: r.attempt}) }
 
-func (r *state) suspend(waits []lease.Wait) {
+func (r *state) suspend(waits []protocol.Wait) {
 	r.waits = waits
 	keys := make([]string, len(waits))
 	for i, w := range waits {
@@ -149,7 +149,7 @@ func (r *state) endWait(i int, value any) {
 	}
 }
 
-func (r *state) requestCancel(actor *auth.Actor) {
+func (r *state) requestCancel(actor *authz.Actor) {
 	if !r.ended() && !r.cancelRequested {
 		r.cancelRequested = true
 		r.record(HistoryEntry{Type: "cancel_requested", Actor: actor})
@@ -167,7 +167,7 @@ func (r *state) catchUp() {
 		if r.cancelRequested {
 			r.end(Cancelled, nil)
 		} else {
-			r.end(TimedOut, &lease.RunError{Code: "timeout", Message: "the run did not end by its deadline, " + r.deadline.Format(time.RFC3339)})
+			r.end(TimedOut, &protocol.RunError{Code: "timeout", Message: "the run did not end by its deadline, " + r.deadline.Format(time.RFC3339)})
 		}
 		return
 	}

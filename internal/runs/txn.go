@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 
-	"github.com/go-json-experiment/json"
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/postgres"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/postgres"
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 // txn is a transaction on one run and, after it, its descendants. Locks are
@@ -29,7 +29,7 @@ func transact[T any](ctx context.Context, s *Service, c *op.Call, work func(*txn
 	}
 	t := &txn{Service: s}
 	var toSend, toAnnounce []string
-	out, err := op.Once(ctx, s.DB, c, func(tx pgx.Tx) (out T, err error) {
+	out, err := op.Once(ctx, s.db, c, func(tx pgx.Tx) (out T, err error) {
 		t.tx = tx
 		if out, err = work(t); err != nil {
 			return out, err
@@ -44,7 +44,7 @@ func transact[T any](ctx context.Context, s *Service, c *op.Call, work func(*txn
 		s.sendSoon(toSend)
 		for _, r := range t.runs {
 			if r.status != r.statusBefore {
-				s.Telemetry.RunBecame(r.status)
+				s.telemetry.RunBecame(r.status)
 			}
 		}
 	}
@@ -126,7 +126,7 @@ func (t *txn) store(ctx context.Context) (toSend, toAnnounce []string, err error
 
 func (t *txn) write(r *state) error {
 	if r.changed {
-		waits, err := json.Marshal(r.waits)
+		waits, err := jsonv2.Marshal(r.waits)
 		if err != nil {
 			return err
 		}
@@ -143,7 +143,7 @@ func (t *txn) write(r *state) error {
 		t.writes.Queue(`INSERT INTO run_history (run_id, seq, at, entry) VALUES ($1, $2, $3, $4)`, r.id, e.Seq, e.At, e.stored())
 	}
 	for _, o := range r.outcomes {
-		value, err := json.Marshal(o.value)
+		value, err := jsonv2.Marshal(o.value)
 		if err != nil {
 			return err
 		}

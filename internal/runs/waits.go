@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-json-experiment/json"
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
 
-	"github.com/tenure/tenure/internal/lease"
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
 // settle brings a run up to now: its deadline, its lease, a cancel request and its waits.
@@ -32,20 +32,20 @@ func (t *txn) settle(ctx context.Context, r *state) error {
 }
 
 // outcomeOf returns the outcome of a wait that is over, or nil.
-func (t *txn) outcomeOf(ctx context.Context, r *state, w lease.Wait) (any, error) {
+func (t *txn) outcomeOf(ctx context.Context, r *state, w protocol.Wait) (any, error) {
 	var value any
 	err := pgx.ErrNoRows
 	// What came before "until" wins, however late anyone looks.
 	switch {
 	case w.Event != "":
-		var event lease.Outcome
+		var event protocol.Outcome
 		value, err = &event, t.tx.QueryRow(ctx, `
 			DELETE FROM run_events WHERE (run_id, seq) = (
 				SELECT run_id, seq FROM run_events WHERE run_id = $1 AND name = $2 AND accepted_at < coalesce($3::timestamptz, 'infinity')
 				ORDER BY seq LIMIT 1)
 			RETURNING payload`, r.id, w.Event, w.Until).Scan((*[]byte)(&event.Payload))
 	case w.Child != nil:
-		child := lease.ChildOutcome{RunID: w.Child.RunID}
+		child := protocol.ChildOutcome{RunID: w.Child.RunID}
 		value, err = &child, t.tx.QueryRow(ctx, `
 			SELECT status, result, error FROM runs WHERE id = $1 AND ended_at < coalesce($2::timestamptz, 'infinity')`,
 			child.RunID, w.Until).Scan(&child.Status, (*[]byte)(&child.Result), &child.Error)
@@ -61,14 +61,14 @@ func (t *txn) outcomeOf(ctx context.Context, r *state, w lease.Wait) (any, error
 			return nil, err
 		}
 	}
-	return lease.Outcome{TimedOut: true}, nil
+	return protocol.Outcome{TimedOut: true}, nil
 }
 
 // waitsBytes bounds what a run lists under "waiting".
 const waitsBytes = 256 << 10
 
 // openWaits checks the waits that a worker asks for and starts the children among them.
-func (t *txn) openWaits(ctx context.Context, r *state, asked []lease.Wait) ([]lease.Wait, error) {
+func (t *txn) openWaits(ctx context.Context, r *state, asked []protocol.Wait) ([]protocol.Wait, error) {
 	waits := slices.Clone(asked)
 	keys := make([]string, 0, len(waits))
 	for i := range waits {
@@ -88,10 +88,10 @@ func (t *txn) openWaits(ctx context.Context, r *state, asked []lease.Wait) ([]le
 	if len(taken) > 0 {
 		return nil, problem.Conflict("checkpoint_conflict", "the run already has checkpoint %q: a wait needs a key of its own", taken[0])
 	}
-	if r.checkpoints+len(waits) > t.Limits.Checkpoints {
+	if r.checkpoints+len(waits) > t.limits.Checkpoints {
 		return nil, t.tooManyCheckpoints()
 	}
-	text, err := json.Marshal(waits)
+	text, err := jsonv2.Marshal(waits)
 	if err != nil {
 		return nil, problem.Invalid("waits", "%v", err)
 	}
@@ -101,7 +101,7 @@ func (t *txn) openWaits(ctx context.Context, r *state, asked []lease.Wait) ([]le
 	return waits, nil
 }
 
-func (t *txn) openWait(ctx context.Context, r *state, location string, w *lease.Wait) (err error) {
+func (t *txn) openWait(ctx context.Context, r *state, location string, w *protocol.Wait) (err error) {
 	kinds := len(slices.DeleteFunc([]bool{w.Event != "", w.Question != nil, w.Child != nil}, func(given bool) bool { return !given }))
 	if w.Until != nil {
 		w.Until = new(w.Until.UTC())
@@ -112,7 +112,7 @@ func (t *txn) openWait(ctx context.Context, r *state, location string, w *lease.
 	case kinds == 0 && w.Until == nil:
 		return problem.Invalid(location, "needs one of until, event, question and child")
 	case w.Question != nil:
-		return t.Schemas.AcceptQuestion(location+".question.schema", w.Question.Schema)
+		return t.schemas.AcceptQuestion(location+".question.schema", w.Question.Schema)
 	case r.job != "" && watches(*w):
 		_, err = t.lock(ctx, w.Child.RunID)
 	case w.Child != nil && w.Until != nil && !w.Until.After(r.now):

@@ -10,9 +10,9 @@ import (
 
 	"go.temporal.io/api/workflowservice/v1"
 
-	"github.com/tenure/tenure/internal/server"
-	. "github.com/tenure/tenure/internal/testkit"
+	. "github.com/tenure/tenure/internal/test/testkit"
 	tenure "github.com/tenure/tenure/sdk/go"
+	"github.com/tenure/tenure/server"
 )
 
 // collect returns the payloads of as many events as its input says.

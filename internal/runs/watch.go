@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tenure/tenure/internal/problem"
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 // watchers wake the calls that wait on a run, in every process. They only save
@@ -52,7 +52,7 @@ func (w *watchers) await(ctx context.Context, id string, interval time.Duration,
 		case <-time.After(interval):
 		case <-limit:
 			return nil
-		case <-w.Draining:
+		case <-w.draining:
 			return errDraining
 		case <-ctx.Done():
 			return ctx.Err()
@@ -94,14 +94,14 @@ func (w *watchers) notify() {
 			for len(w.outbox) > 0 {
 				ids = append(ids, <-w.outbox)
 			}
-			_, _ = w.DB.Exec(w.alive, `SELECT pg_notify($1, id) FROM unnest($2::text[]) id`, notifyChannel, ids)
+			_, _ = w.db.Exec(w.alive, `SELECT pg_notify($1, id) FROM unnest($2::text[]) id`, notifyChannel, ids)
 		}
 	}
 }
 
 func (w *watchers) listen() {
 	for {
-		w.Log.Debug("listening for changes to runs stopped", "error", w.listenOnce())
+		w.log.Debug("listening for changes to runs stopped", "error", w.listenOnce())
 		select {
 		case <-w.alive.Done():
 			return
@@ -111,7 +111,7 @@ func (w *watchers) listen() {
 }
 
 func (w *watchers) listenOnce() error {
-	pooled, err := w.DB.Acquire(w.alive)
+	pooled, err := w.db.Acquire(w.alive)
 	if err != nil {
 		return err
 	}

@@ -9,12 +9,12 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
-	"github.com/tenure/tenure/internal/execution"
-	"github.com/tenure/tenure/internal/lease"
+	"github.com/tenure/tenure/internal/sdkcore/executor"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
 // Handler is a function that a [Worker] can serve.
-type Handler execution.Handler
+type Handler executor.Handler
 
 // Options describe a handler. Every zero value has a default.
 type Options struct {
@@ -40,10 +40,10 @@ type Options struct {
 // NewHandler returns a handler of that name. An In or Out of type any or
 // json.RawMessage has no schema. It panics if either type cannot be JSON.
 func NewHandler[In, Out any](name string, options Options, fn func(*Context, In) (Out, error)) Handler {
-	registration := lease.Registration{
+	registration := protocol.Registration{
 		Version: options.Version, Description: options.Description, MCP: options.MCP,
 		InputSchema: options.InputSchema, OutputSchema: options.OutputSchema, LeaseSeconds: options.Lease.Seconds(),
-		Retry: lease.RetryPolicy{
+		Retry: protocol.RetryPolicy{
 			MaxAttempts: options.MaxAttempts, InitialSeconds: options.InitialBackoff.Seconds(), MaxSeconds: options.MaxBackoff.Seconds(),
 		},
 	}
@@ -53,7 +53,7 @@ func NewHandler[In, Out any](name string, options Options, fn func(*Context, In)
 	if registration.OutputSchema == nil {
 		registration.OutputSchema = mustSchema[Out](name, true)
 	}
-	return Handler(execution.NewHandler(name, registration, func(p *execution.Pass) (json.RawMessage, error) {
+	return Handler(executor.NewHandler(name, registration, func(p *executor.Pass) (json.RawMessage, error) {
 		in, err := decode[In](p.Lease.Input)
 		if err != nil {
 			return nil, p.Abort("invalid_input", fmt.Errorf("the input does not fit the handler's type: %w", err))
@@ -125,4 +125,4 @@ func encode(v any) (json.RawMessage, error) {
 }
 
 // Permanent marks an error that no retry would mend. The run fails at once, with that code.
-func Permanent(code string, err error) error { return &execution.Failure{Code: code, Err: err} }
+func Permanent(code string, err error) error { return &executor.Failure{Code: code, Err: err} }

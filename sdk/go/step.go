@@ -5,14 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/tenure/tenure/internal/execution"
+	"github.com/tenure/tenure/internal/sdkcore/executor"
 )
 
 // Context is a handler's view of its run. It is done when the run is cancelled or
 // times out, or when the worker has lost it.
 type Context struct {
 	context.Context
-	pass *execution.Pass
+	pass *executor.Pass
 }
 
 // RunID is the same for every attempt of a run.
@@ -26,7 +26,7 @@ func (c *Context) Traceparent() string { return c.pass.Lease.Traceparent }
 
 // ErrInterrupted is what a step or a wait returns when the handler must return for
 // now: its run waits, was cancelled, or is moving to another worker.
-var ErrInterrupted = execution.ErrInterrupted
+var ErrInterrupted = executor.ErrInterrupted
 
 // Step returns the stored result of key. If there is none, it calls fn and stores
 // what that returns, as JSON. An error is not stored. A key may be used once in a

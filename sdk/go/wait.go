@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tenure/tenure/internal/lease"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
 var (
@@ -22,8 +22,8 @@ type WaitOption struct{ timeout time.Duration }
 // Timeout ends a wait with [ErrTimedOut] that long after it began.
 func Timeout(d time.Duration) WaitOption { return WaitOption{d} }
 
-func newWait(key string, options []WaitOption) lease.Wait {
-	w := lease.Wait{Key: key}
+func newWait(key string, options []WaitOption) protocol.Wait {
+	w := protocol.Wait{Key: key}
 	for _, o := range options {
 		w.Until = new(time.Now().Add(o.timeout))
 	}
@@ -48,7 +48,7 @@ func WaitForEvent[T any](ctx *Context, key, name string, options ...WaitOption) 
 }
 
 func payloadOf[T any](ctx *Context, key string, value json.RawMessage) (payload T, err error) {
-	outcome, err := stored[lease.Outcome](ctx, key, value)
+	outcome, err := stored[protocol.Outcome](ctx, key, value)
 	switch {
 	case err != nil:
 		return payload, err
@@ -72,7 +72,7 @@ func Ask[T any](ctx *Context, key, message string, options ...WaitOption) (T, er
 
 // Question is one of several that [AskAll] puts at once.
 type Question[T any] struct {
-	wait    lease.Wait
+	wait    protocol.Wait
 	message string
 	answer  T
 	err     error
@@ -80,7 +80,7 @@ type Question[T any] struct {
 
 // AnyQuestion is a *[Question] of any type.
 type AnyQuestion interface {
-	pose() (lease.Wait, error)
+	pose() (protocol.Wait, error)
 	settle(*Context, json.RawMessage)
 }
 
@@ -92,7 +92,7 @@ func NewQuestion[T any](key, message string, options ...WaitOption) *Question[T]
 // Answer returns what the person answered, or [ErrDeclined] or [ErrTimedOut].
 func (q *Question[T]) Answer() (T, error) { return q.answer, q.err }
 
-func (q *Question[T]) pose() (lease.Wait, error) {
+func (q *Question[T]) pose() (protocol.Wait, error) {
 	schema, err := schemaOf[T]()
 	if err != nil {
 		return q.wait, err
@@ -104,7 +104,7 @@ func (q *Question[T]) pose() (lease.Wait, error) {
 		}
 	}
 	text, err := json.Marshal(schema)
-	q.wait.Question = &lease.Question{Message: q.message, Schema: text}
+	q.wait.Question = &protocol.Question{Message: q.message, Schema: text}
 	return q.wait, err
 }
 
@@ -114,7 +114,7 @@ func (q *Question[T]) settle(ctx *Context, outcome json.RawMessage) {
 
 // AskAll puts the questions at once, and returns nil when each is answered, declined or timed out.
 func AskAll(ctx *Context, questions ...AnyQuestion) error {
-	waits := make([]lease.Wait, len(questions))
+	waits := make([]protocol.Wait, len(questions))
 	for i, q := range questions {
 		var err error
 		if waits[i], err = q.pose(); err != nil {
@@ -146,7 +146,7 @@ func (e *ChildError) Error() string {
 // The child is cancelled if this run ends first, or if the wait times out.
 func Child[T any](ctx *Context, key, handler string, input any, options ...WaitOption) (result T, err error) {
 	w := newWait(key, options)
-	w.Child = &lease.ChildRun{Handler: handler}
+	w.Child = &protocol.ChildRun{Handler: handler}
 	if w.Child.Input, err = encode(input); err != nil {
 		return result, ctx.pass.Abort("invalid_wait", fmt.Errorf("the input of child %q cannot be JSON: %w", key, err))
 	}
@@ -154,7 +154,7 @@ func Child[T any](ctx *Context, key, handler string, input any, options ...WaitO
 	if err != nil {
 		return result, err
 	}
-	child, err := stored[lease.ChildOutcome](ctx, key, outcomes[0])
+	child, err := stored[protocol.ChildOutcome](ctx, key, outcomes[0])
 	switch {
 	case err != nil:
 		return result, err

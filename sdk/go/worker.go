@@ -14,10 +14,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/tenure/tenure/internal/execution"
-	"github.com/tenure/tenure/internal/lease"
-	"github.com/tenure/tenure/internal/problem"
-	"github.com/tenure/tenure/internal/rest"
+	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/sdkcore/client"
+	"github.com/tenure/tenure/internal/sdkcore/executor"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
 // Worker serves handlers. Its zero value works beside "tenure dev".
@@ -47,7 +47,7 @@ func (w Worker) Run(ctx context.Context, handlers ...Handler) error {
 	if len(handlers) == 0 {
 		return errors.New("tenure: the worker has no handlers")
 	}
-	client, err := rest.New(w.URL, w.APIKey)
+	client, err := client.New(w.URL, w.APIKey)
 	if err != nil {
 		return fmt.Errorf("tenure: %w", err)
 	}
@@ -69,7 +69,7 @@ func (w Worker) Run(ctx context.Context, handlers ...Handler) error {
 
 	s := &serving{Worker: w, client: client, polling: polling, stop: stop, working: working}
 	for _, h := range handlers {
-		if err := s.register(execution.Handler(h)); err != nil {
+		if err := s.register(executor.Handler(h)); err != nil {
 			stop(err)
 		}
 	}
@@ -77,7 +77,7 @@ func (w Worker) Run(ctx context.Context, handlers ...Handler) error {
 		slots := make(chan struct{}, max(cmp.Or(w.Concurrency, 8), 1))
 		// With one poller, a burst of runs would be taken one round trip at a time.
 		for range min(cap(slots), 4) {
-			s.busy.Go(func() { s.poll(execution.Handler(h), slots) })
+			s.busy.Go(func() { s.poll(executor.Handler(h), slots) })
 		}
 	}
 	s.busy.Wait()
@@ -90,7 +90,7 @@ func (w Worker) Run(ctx context.Context, handlers ...Handler) error {
 // serving is a worker while it runs.
 type serving struct {
 	Worker
-	client           *rest.Client
+	client           *client.Client
 	polling, working context.Context
 	stop             context.CancelCauseFunc
 	busy             sync.WaitGroup
@@ -99,10 +99,10 @@ type serving struct {
 // persist repeats a call until the server answers it or the worker stops.
 func (s *serving) persist(method, path string, in, out any) error {
 	warned := false
-	return rest.Retry(s.polling, 1<<62, func() error {
+	return client.Retry(s.polling, 1<<62, func() error {
 		ctx, cancel := context.WithTimeout(s.polling, time.Minute)
 		defer cancel()
-		err := s.client.Call(ctx, rest.Request{Method: method, Path: path + "?namespace=" + url.QueryEscape(s.Namespace), Body: in}, out)
+		err := s.client.Call(ctx, client.Request{Method: method, Path: path + "?namespace=" + url.QueryEscape(s.Namespace), Body: in}, out)
 		if p := problem.As(err); err != nil && (p == nil || p.Retryable) && !warned && s.polling.Err() == nil {
 			s.Logger.Warn("Tenure is not answering: the worker keeps trying", "error", err)
 			warned = true
@@ -111,7 +111,7 @@ func (s *serving) persist(method, path string, in, out any) error {
 	})
 }
 
-func (s *serving) register(h execution.Handler) error {
+func (s *serving) register(h executor.Handler) error {
 	if err := s.persist(http.MethodPut, "/v1/handlers/"+url.PathEscape(h.Name()), h.Registration(), nil); err != nil {
 		return fmt.Errorf("tenure: registering handler %q: %w", h.Name(), err)
 	}
@@ -120,16 +120,16 @@ func (s *serving) register(h execution.Handler) error {
 }
 
 // poll takes a slot before it asks for work, so that no lease waits for one.
-func (s *serving) poll(h execution.Handler, slots chan struct{}) {
-	runner := execution.Runner{Service: execution.OverHTTP{Client: s.client}, Log: s.Logger, Draining: s.polling.Done()}
-	request := lease.Request{Handler: h.Name(), HandlerVersion: cmp.Or(h.Registration().Version, 1), Worker: s.Name, WaitSeconds: 30}
+func (s *serving) poll(h executor.Handler, slots chan struct{}) {
+	runner := executor.Runner{Service: executor.OverHTTP{Client: s.client}, Log: s.Logger, Draining: s.polling.Done()}
+	request := protocol.Request{Handler: h.Name(), HandlerVersion: cmp.Or(h.Registration().Version, 1), Worker: s.Name, WaitSeconds: 30}
 	for s.polling.Err() == nil {
 		select {
 		case slots <- struct{}{}:
 		case <-s.polling.Done():
 			return
 		}
-		var l lease.Lease
+		var l protocol.Lease
 		asked := time.Now()
 		err := s.persist(http.MethodPost, "/v1/leases", request, &l)
 		if err == nil && l.Token != "" {

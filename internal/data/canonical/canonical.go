@@ -1,0 +1,87 @@
+// Package canonical keeps state that must be right: a change to documents, the fences
+// that make it unique and the events that announce it commit together or not at all.
+//
+// Every transaction takes its locks in one order: its receipt, its namespace, then its
+// documents, fences and lanes, each kind sorted. So no two of them can deadlock.
+package canonical
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/op/limits"
+	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/platform/token"
+)
+
+// Service keeps the canonical stores of all tenants.
+type Service struct {
+	db       *pgxpool.Pool
+	limits   limits.Limits
+	draining <-chan struct{}
+	parse    func([]byte) (exportLine, error)
+	// transfers bounds the exports and restores, which hold a connection or a file for long.
+	transfers chan struct{}
+}
+
+// New returns the service. A lease that waits answers at once when draining is closed.
+func New(db *pgxpool.Pool, registry *op.Registry, draining <-chan struct{}) *Service {
+	return &Service{db, registry.Limits, draining, op.Parser[exportLine](registry), make(chan struct{}, 4)}
+}
+
+// lockNumber is the advisory lock of a thing inside the call's namespace. No part holds a NUL.
+func lockNumber(c *op.Call, parts ...string) int64 {
+	name := "canonical\x00" + c.Tenant + "\x00" + c.Namespace
+	for _, part := range parts {
+		name += "\x00" + part
+	}
+	return int64(binary.BigEndian.Uint64(token.Hash(name)))
+}
+
+// transfer runs an export or a restore when there is room for it.
+func (s *Service) transfer(ctx context.Context, work func() error) error {
+	select {
+	case s.transfers <- struct{}{}:
+		defer func() { <-s.transfers }()
+		return work()
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(5 * time.Second):
+		return problem.New(http.StatusServiceUnavailable, "unavailable", "this instance is busy with %d exports and restores: try again", cap(s.transfers))
+	}
+}
+
+// pageBytes ends a page early, so that 500 large items are never in memory together.
+const pageBytes = 8 << 20
+
+// pageQuery is a SELECT, in parts, from tables of which one has the column size.
+type pageQuery struct{ columns, from, order string }
+
+// readPage runs the query. fields says where its columns go, and key where a row stands in its order.
+func readPage[T, K any](ctx context.Context, db *pgxpool.Pool, p op.Paging, q pageQuery, args []any, fields func(*T) []any, key func(T) K) (op.Page[T], error) {
+	// The filter on the running size comes before large values are read from their own table.
+	rows, _ := db.Query(ctx, fmt.Sprintf(`
+		SELECT * FROM (
+			SELECT %s, sum(size) OVER so_far - size AS bytes_before, size FROM %s
+			WINDOW so_far AS (ORDER BY %s ROWS UNBOUNDED PRECEDING) ORDER BY %[3]s LIMIT %d) page
+		WHERE bytes_before < %d ORDER BY bytes_before`, q.columns, q.from, q.order, p.Fetch(), pageBytes), args...)
+	var before, size int64
+	items, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (item T, err error) {
+		err = row.Scan(append(fields(&item), &before, &size)...)
+		return item, err
+	})
+	if err != nil {
+		return op.Page[T]{}, err
+	}
+	if len(items) < p.Fetch() && before+size >= pageBytes {
+		return op.PageUpTo(items, key)
+	}
+	return op.PageOf(p, items, key)
+}

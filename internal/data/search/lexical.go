@@ -1,0 +1,40 @@
+package search
+
+import (
+	"context"
+
+	"github.com/tenure/tenure/internal/data/records"
+	"github.com/tenure/tenure/internal/platform/postgres"
+)
+
+// byWords is BM25 with k1 = 1.2 and b = 0.75, over the whole collection's statistics.
+// It reads only the postings of the query's terms, and then the records that it returns.
+func (s searcher) byWords(ctx context.Context, query string, limit int) ([]Ranked, error) {
+	c, f := s.c, s.Filter
+	args := postgres.Args{c.ID, c.Language, records.Fold(query), limit}
+	where, err := f.SQL("filter", &args)
+	if err != nil {
+		return nil, err
+	}
+	settings, early := []string{"work_mem", "32MB", "enable_seqscan", "off"}, ""
+	if f == nil {
+		settings = append(settings, "enable_bitmapscan", "off", "enable_hashjoin", "off", "enable_mergejoin", "off")
+		early = `ORDER BY score DESC, record LIMIT $4`
+	}
+	// OFFSET 0 makes each term one scan of the index, whatever the statistics say.
+	return s.ranking(ctx, settings, `score FROM (
+		WITH totals AS (
+			SELECT sum(records)::float8 AS count, sum(length)::float8 AS length FROM collection_tallies WHERE collection_id = $1
+		), wanted AS MATERIALIZED (
+			SELECT lexeme COLLATE "C" AS term, 1.2 * 0.75 * totals.count / totals.length AS per_word,
+				(1.2 + 1) * cardinality(positions) * ln(1 + (totals.count - holders + 0.5) / (holders + 0.5)) AS weight
+			FROM totals, unnest(to_tsvector($2::text::regconfig, $3)),
+				LATERAL (SELECT count(*)::float8 AS holders FROM `+c.Postings()+` WHERE term = lexeme COLLATE "C") h
+			WHERE totals.length > 0
+		)
+		SELECT record, sum(weight * frequency / (frequency + (1.2 * (1 - 0.75))::float8 + per_word * length)) AS score
+		FROM wanted w, LATERAL (SELECT record, frequency, length FROM `+c.Postings()+` WHERE term = w.term OFFSET 0) p
+		GROUP BY record `+early+`
+		) scores JOIN `+c.Records()+` ON number = record
+		WHERE `+where+` ORDER BY score DESC, record LIMIT $4`, args)
+}

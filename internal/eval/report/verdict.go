@@ -1,0 +1,153 @@
+// Package report says in words and pictures what the ledger has decided, and on what evidence.
+//
+// It decides nothing: every number that it shows is read from a procedure or its receipts.
+package report
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/tenure/tenure/ledger"
+)
+
+// Subject is a procedure with the policy that judges it.
+type Subject struct {
+	ledger.Procedure
+	Policy ledger.PolicyTerms
+}
+
+func (s *Subject) betting() bool { return s.Policy.Algorithm == ledger.AnytimeBetting }
+
+// Sentence is the verdict. It follows the name of the state.
+func (s *Subject) Sentence() string {
+	p, trials := &s.Policy, count(s.QualificationCount, "trial")
+	if len(s.Decisions) == 0 {
+		return fmt.Sprintf("%s is undecided against %s after %d of %d trials.", s.ID, s.BaselineRevision, s.QualificationCount, p.QualificationTrials)
+	}
+	by := ""
+	if p.MinImprovement > 0 {
+		by = " by " + number(p.MinImprovement)
+	}
+	var text string
+	switch reason := s.Decisions[len(s.Decisions)-1].Reason; {
+	case s.State == ledger.Active:
+		text = fmt.Sprintf("beats %s%s, shown in %s at %s confidence", s.BaselineRevision, by, trials, s.confidence())
+	case s.State == ledger.Suspended:
+		text = fmt.Sprintf("was promoted, and %s later %s", count(s.MonitoringCount, "monitoring trial"), map[string]string{
+			"drift":          "it had fallen behind " + s.BaselineRevision,
+			"over_budget":    fmt.Sprintf("it had been over budget %s in a row", count(p.MaxFailureStreak, "time")),
+			"failure_streak": fmt.Sprintf("it had failed %s in a row", count(p.MaxFailureStreak, "time")),
+		}[reason])
+	case reason == "over_budget":
+		text = fmt.Sprintf("was over its budget for cost or latency in %d of %s: %s", s.BudgetViolations, trials, s.Budget())
+	case reason == "futile":
+		text = fmt.Sprintf("gains less than %s over %s, shown in %s", number(*p.TargetImprovement), s.BaselineRevision, trials)
+	case s.MeanCandidateUtility < p.MinCandidateUtility:
+		text = fmt.Sprintf("has a mean utility of %s after %s, below the floor of %s", number(s.MeanCandidateUtility), trials, number(p.MinCandidateUtility))
+	default:
+		text = fmt.Sprintf("was not shown to beat %s%s in %s at %s confidence", s.BaselineRevision, by, trials, s.confidence())
+	}
+	return s.ID + " " + text + "."
+}
+
+// Budget is what one case may consume.
+func (s *Subject) Budget() string {
+	return fmt.Sprintf("max_cost_units is %s and max_latency_ms %s", number(s.Policy.MaxCostUnits), number(s.Policy.MaxLatencyMS))
+}
+
+func (s *Subject) confidence() string {
+	return strconv.FormatFloat(100*(1-s.Policy.ConfidenceDelta), 'g', 12, 64) + "%"
+}
+
+// Held says that unmeasured cases are what kept the procedure from promotion, or is empty.
+func (s *Subject) Held() string {
+	if s.HeldAtTrial == nil || (s.State != ledger.Candidate && s.State != ledger.Rejected) {
+		return ""
+	}
+	return fmt.Sprintf("Unmeasured cases held the promotion back: without them it would have come at trial %d. "+
+		"The policy counts each as a total loss, so retry a flaky case before submitting it.", *s.HeldAtTrial)
+}
+
+// evidence is the rule's measure against the level at which it promotes.
+func (s *Subject) evidence() string {
+	if s.betting() {
+		return fmt.Sprintf("%.2f, and %.2f promotes", *s.LogEvidence, s.Policy.EvidenceThreshold())
+	}
+	return fmt.Sprintf("mean gain %+.3f, and %+.3f at trial %d promotes", s.MeanImprovement, s.neededGain(), s.Policy.QualificationTrials)
+}
+
+// decline is the rule's measure against the level at which it suspends.
+func (s *Subject) decline() string {
+	if s.Drift != nil {
+		return fmt.Sprintf("drift %.2f, and %s suspends", *s.Drift, number(s.Policy.DriftThreshold))
+	}
+	return fmt.Sprintf("%d bad in a row, and %d suspends", s.FailureStreak, s.Policy.MaxFailureStreak)
+}
+
+// Progress is one line on a phase: the trials so far, and the evidence against its threshold.
+func (s *Subject) Progress(phase ledger.Phase) string {
+	var text string
+	switch {
+	case phase == ledger.Monitoring:
+		text = count(s.MonitoringCount, "monitoring trial") + ": " + s.decline()
+	case s.betting():
+		text = count(s.QualificationCount, "trial") + ": evidence " + s.evidence()
+	default:
+		text = count(s.QualificationCount, "trial") + ": " + s.evidence()
+	}
+	if uncounted := s.Outcomes.Total() - s.Outcomes.Accepted; uncounted > 0 {
+		text += fmt.Sprintf("; %s did not count", count(uncounted, "case"))
+	}
+	if s.HeldAtTrial != nil && s.State == ledger.Candidate {
+		text += ", which holds the promotion back"
+	}
+	return text
+}
+
+func (s *Subject) neededGain() float64 { return s.Policy.MinImprovement + s.Policy.Margin() }
+
+// Facts are the procedure's figures, as pairs of a name and a value.
+func (s *Subject) Facts() [][]string {
+	facts := [][]string{
+		{"Trials", fmt.Sprintf("%d of %d", s.QualificationCount, s.Policy.QualificationTrials)},
+		{"Evidence", s.evidence()},
+		{"Mean gain", fmt.Sprintf("%+.3f", s.MeanImprovement)},
+	}
+	if s.LowerImprovementBound != nil {
+		facts = append(facts, []string{"Gain at least", fmt.Sprintf("%+.3f", *s.LowerImprovementBound)})
+	}
+	facts = append(facts, []string{"Mean utility", fmt.Sprintf("%.3f", s.MeanCandidateUtility)})
+	if s.MonitoringCount > 0 {
+		facts = append(facts, []string{"Monitored", count(s.MonitoringCount, "trial") + ": " + s.decline()})
+	}
+	return append(facts, []string{"Outcomes", Outcomes(s.Outcomes)})
+}
+
+// Outcomes lists the counts: "105 accepted, 2 incomplete".
+func Outcomes(counts ledger.OutcomeCounts) string {
+	var parts []string
+	for outcome, n := range counts.All() {
+		parts = append(parts, fmt.Sprint(n, " ", outcome))
+	}
+	if parts == nil {
+		return "none"
+	}
+	return strings.Join(parts, ", ")
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// number writes about four significant digits, and whole numbers in full.
+func number(v float64) string {
+	if size := math.Abs(v); size >= 1000 && size < 1e15 {
+		return strconv.FormatFloat(v, 'f', 0, 64)
+	}
+	return strconv.FormatFloat(v, 'g', 4, 64)
+}

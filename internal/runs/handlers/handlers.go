@@ -1,0 +1,170 @@
+// Package handlers keeps the handlers that tenants have registered.
+//
+// Versions coexist, and the schemas of one never change under its callers.
+package handlers
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/tenure/tenure/internal/op/userschema"
+	"github.com/tenure/tenure/internal/platform/postgres"
+	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/runs/temporal"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
+)
+
+// Config is what the operator decides about handlers.
+type Config struct {
+	// BuiltIn exist in every tenant and namespace that has no handler of the same name.
+	BuiltIn map[string]protocol.Registration
+	// Replace lets a version's schemas change.
+	Replace bool
+	// TaskQueues lists, as TENANT:QUEUE, where tenants' own workflows may run. QUEUE may be *.
+	TaskQueues []string
+}
+
+// Service keeps the handlers of all tenants.
+type Service struct {
+	Config
+	db       *pgxpool.Pool
+	temporal *temporal.Client
+	schemas  *userschema.Checker
+	since    time.Time
+}
+
+// New returns the service.
+func New(config Config, db *pgxpool.Pool, t *temporal.Client, schemas *userschema.Checker) *Service {
+	return &Service{config, db, t, schemas, time.Now().UTC().Truncate(time.Second)}
+}
+
+// Handler is one version of a function that runs can be started on.
+type Handler struct {
+	Namespace    string               `json:"namespace"`
+	Name         string               `json:"name"`
+	Version      int                  `json:"version"`
+	Description  string               `json:"description"`
+	InputSchema  json.RawMessage      `json:"input_schema"`
+	OutputSchema json.RawMessage      `json:"output_schema"`
+	Retry        protocol.RetryPolicy `json:"retry"`
+	LeaseSeconds float64              `json:"lease_seconds"`
+	MCP          bool                 `json:"mcp"`
+	Workflow     *protocol.Workflow   `json:"workflow"`
+	CreatedAt    time.Time            `json:"created_at"`
+	UpdatedAt    time.Time            `json:"updated_at"`
+	BuiltIn      bool                 `json:"built_in" db:"-"`
+	Polling      *bool                `json:"polling" db:"-" doc:"Whether a worker has asked for work in the last 15 seconds. Null for a workflow, whose workers are Temporal's."`
+}
+
+const columns = `namespace, name, version, description, input_schema, output_schema, retry, lease_seconds, mcp, workflow, created_at, updated_at`
+
+// Complete fills in what a registration leaves out.
+func Complete(namespace, name string, r protocol.Registration) Handler {
+	initial := cmp.Or(r.Retry.InitialSeconds, min(1, cmp.Or(r.Retry.MaxSeconds, 1)))
+	orNone := func(schema json.RawMessage) json.RawMessage {
+		if string(schema) == "null" {
+			return nil
+		}
+		return schema
+	}
+	return Handler{
+		Namespace: namespace, Name: name, Version: cmp.Or(r.Version, 1), Description: r.Description,
+		InputSchema: orNone(r.InputSchema), OutputSchema: orNone(r.OutputSchema),
+		Retry: protocol.RetryPolicy{
+			MaxAttempts: cmp.Or(r.Retry.MaxAttempts, 3), InitialSeconds: initial, MaxSeconds: cmp.Or(r.Retry.MaxSeconds, max(60, initial)),
+		},
+		LeaseSeconds: cmp.Or(r.LeaseSeconds, 30), MCP: r.MCP, Workflow: r.Workflow,
+	}
+}
+
+func (s *Service) builtIn(namespace, name string) (Handler, bool) {
+	r, ok := s.BuiltIn[name]
+	h := Complete(namespace, name, r)
+	h.BuiltIn, h.CreatedAt, h.UpdatedAt = true, s.since, s.since
+	return h, ok
+}
+
+// Find returns that version of a handler, or with version 0 the highest.
+func (s *Service) Find(ctx context.Context, db postgres.Querier, tenant, namespace, name string, version int) (Handler, error) {
+	rows, _ := db.Query(ctx, `
+		SELECT `+columns+` FROM handlers WHERE tenant = $1 AND namespace = $2 AND name = $3
+		ORDER BY version = $4 DESC, version DESC LIMIT 1`, tenant, namespace, name, version)
+	h, err := pgx.CollectOneRow(rows, pgx.RowToStructByPos[Handler])
+	if errors.Is(err, pgx.ErrNoRows) {
+		var ok bool
+		if h, ok = s.builtIn(namespace, name); !ok {
+			advice := "start its worker, which registers it"
+			if slices.Contains([]string{"echo", "countdown", "approval"}, name) {
+				advice += ", or give the server --examples"
+			}
+			return h, problem.NotFound("namespace %q has no handler %q: %s", namespace, name, advice)
+		}
+	} else if err != nil {
+		return h, err
+	}
+	if version != 0 && h.Version != version {
+		return h, problem.NotFound("handler %q has no version %d; its highest is %d", name, version, h.Version)
+	}
+	return h, nil
+}
+
+// Queue is the Temporal task queue on which the handler's runs are offered.
+func (s *Service) Queue(tenant string, h Handler) string {
+	switch {
+	case h.Workflow != nil:
+		return h.Workflow.TaskQueue
+	case h.BuiltIn:
+		return s.temporal.TaskQueue
+	}
+	return s.temporal.Queue(tenant, h.Namespace, h.Name, h.Version)
+}
+
+// Allowed refuses a workflow on a task queue that the operator has not given the tenant.
+func (s *Service) Allowed(tenant string, h Handler) error {
+	if h.Workflow == nil {
+		return nil
+	}
+	queue := h.Workflow.TaskQueue
+	if s.temporal.Owns(queue) {
+		return problem.Forbidden("task queue %q is Tenure's own", queue)
+	}
+	if !slices.Contains(s.TaskQueues, tenant+":"+queue) && !slices.Contains(s.TaskQueues, tenant+":*") {
+		return problem.Forbidden("tenant %q may not use task queue %q: the operator allows it with --allow-task-queue %s:%s", tenant, queue, tenant, queue)
+	}
+	return nil
+}
+
+// PollInterval is how often a worker's presence is recorded.
+const PollInterval = 5 * time.Second
+
+// Polled records that a worker is asking for work on a queue.
+func (s *Service) Polled(ctx context.Context, queue string) error {
+	// Most polls find a fresh row, and then write nothing.
+	_, err := s.db.Exec(ctx, `
+		INSERT INTO pollers SELECT $1, now()
+		WHERE NOT EXISTS (SELECT FROM pollers WHERE task_queue = $1 AND seen_at > now() - $2::interval)
+		ON CONFLICT (task_queue) DO UPDATE SET seen_at = now()`, queue, PollInterval/2)
+	return err
+}
+
+func (s *Service) markPolling(ctx context.Context, tenant string, list []Handler) error {
+	queues := make([]string, len(list))
+	for i, h := range list {
+		queues[i] = s.Queue(tenant, h)
+	}
+	rows, _ := s.db.Query(ctx, `SELECT task_queue FROM pollers WHERE task_queue = ANY($1) AND seen_at > now() - $2::interval`, queues, 3*PollInterval)
+	polled, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	for i := range list {
+		if list[i].Workflow == nil {
+			list[i].Polling = new(slices.Contains(polled, queues[i]))
+		}
+	}
+	return err
+}

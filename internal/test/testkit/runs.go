@@ -1,0 +1,115 @@
+package testkit
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"go.temporal.io/sdk/client"
+
+	"github.com/tenure/tenure/internal/runs/temporal"
+	"github.com/tenure/tenure/internal/sdkcore/executor"
+	tenure "github.com/tenure/tenure/sdk/go"
+)
+
+// Start starts a run and returns its id. An input that is a string is JSON text.
+func (c Client) Start(handler string, input any) string {
+	c.T.Helper()
+	if text, ok := input.(string); ok {
+		return c.Do("POST /v1/runs", `{"handler":"`+handler+`","input":`+text+`}`).Want(202).Text("id")
+	}
+	return c.Do("POST /v1/runs", Object{"handler": handler, "input": input}).Want(202).Text("id")
+}
+
+// Run reads a run as it stands.
+func (c Client) Run(id string) Response {
+	c.T.Helper()
+	return c.Do("GET /v1/runs/"+id, nil).Want(200)
+}
+
+// Ended waits for a run's end, and stops the test unless it ended with that status.
+func (c Client) Ended(id, status string) Response {
+	c.T.Helper()
+	run := c.Do("GET /v1/runs/"+id+"?wait_seconds=60", nil).Want(200)
+	if run.Text("status") != status {
+		c.T.Fatalf("the run is not %s: %.2000s", status, run.Body)
+	}
+	return run
+}
+
+// Reaches waits until an open run has that status.
+func (c Client) Reaches(id, status string) (run Response) {
+	c.T.Helper()
+	Eventually(c.T, "the run is "+status, func() bool {
+		run = c.Run(id)
+		if run.Text("status") != status && run.Raw("ended_at") != "null" {
+			c.T.Fatalf("the run ended before it was %s: %.2000s", status, run.Body)
+		}
+		return run.Text("status") == status
+	})
+	return run
+}
+
+// History returns the types of a run's entries, with spaces between.
+func (c Client) History(id string) string {
+	c.T.Helper()
+	return strings.Join(c.Do("GET /v1/runs/"+id+"/history?limit=500", nil).Want(200).Each("items", "type"), " ")
+}
+
+// Lease takes the handler's next run, as a worker over HTTP does.
+func (c Client) Lease(handler string) Response {
+	c.T.Helper()
+	return c.Do("POST /v1/leases", Object{"handler": handler, "wait_seconds": 60}).Want(200)
+}
+
+// HangUp polls for a run of the handler, and hangs up after a while with no answer.
+func (c Client) HangUp(handler string, after time.Duration) {
+	c.T.Helper()
+	body := strings.NewReader(`{"handler":"` + handler + `","wait_seconds":30}`)
+	poll, err := http.NewRequestWithContext(c.T.Context(), http.MethodPost, c.URL+"/v1/leases", body)
+	Check(c.T, err)
+	poll.Header.Set("Authorization", "Bearer "+c.Key)
+	_, err = (&http.Client{Timeout: after}).Do(poll) //nolint:bodyclose // There is no response.
+	Equal(c.T, os.IsTimeout(err), true)
+}
+
+// Serve runs a user's Go worker over HTTP, and returns once its handlers are registered.
+func (c Client) Serve(handlers ...tenure.Handler) (stop func()) {
+	c.T.Helper()
+	return c.ServeWith(tenure.Worker{}, handlers...)
+}
+
+// ServeWith is Serve for a worker with settings of its own.
+func (c Client) ServeWith(w tenure.Worker, handlers ...tenure.Handler) (stop func()) {
+	c.T.Helper()
+	w.URL, w.APIKey = c.URL, c.Key
+	w.Logger = slog.New(slog.NewTextHandler(c.T.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	for _, h := range handlers {
+		c.Do("PUT /v1/handlers/"+executor.Handler(h).Name()+"?namespace="+cmp.Or(w.Namespace, "default"), executor.Handler(h).Registration()).Want(200)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error, 1)
+	go func() { done <- w.Run(ctx, handlers...) }()
+	stop = sync.OnceFunc(func() {
+		cancel()
+		if err := <-done; err != nil {
+			c.T.Errorf("the worker stopped with: %v", err)
+		}
+	})
+	c.T.Cleanup(stop)
+	return stop
+}
+
+// Temporal returns a client of the stack's Temporal, for what an operator would do there.
+func (s *Stack) Temporal() client.Client {
+	s.T.Helper()
+	e, err := temporal.Open(s.Settings.Temporal, slog.New(slog.DiscardHandler))
+	Check(s.T, err)
+	s.T.Cleanup(e.Close)
+	return e.SDK
+}

@@ -1,0 +1,97 @@
+package testkit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+
+	"github.com/tenure/tenure/internal/platform/version"
+)
+
+// Python returns a command that runs Python with args, outside the checkout, where the built wheel is installed.
+func Python(t testing.TB, env []string, args ...string) *exec.Cmd {
+	t.Helper()
+	dir, err := pythonProject()
+	Check(t, err)
+	env = append([]string{"PYTHONPATH=" + filepath.Join(dir, "site-packages"), "PYTHONPYCACHEPREFIX=" + Root(".tools", "pycache")}, env...)
+	cmd := Command(env, python(), args...)
+	cmd.Dir = dir
+	return cmd
+}
+
+// Node returns a command that runs Node with args, in the project of NodeProject.
+func Node(t testing.TB, env []string, args ...string) *exec.Cmd {
+	t.Helper()
+	dir := NodeProject(t)
+	cmd := Command(append([]string{toolPath()}, env...), "env", append([]string{"node"}, args...)...)
+	cmd.Dir = dir
+	return cmd
+}
+
+// NodeProject returns a folder outside the checkout in which the packed tarball is installed.
+// A script finds the package only from there, so it holds a copy of each of the folders,
+// which are given from the repository's root, at the same path.
+func NodeProject(t testing.TB, folders ...string) string {
+	t.Helper()
+	dir, err := nodeProject()
+	Check(t, err)
+	shared.Lock()
+	defer shared.Unlock()
+	for _, folder := range folders {
+		if _, err := os.Stat(filepath.Join(dir, folder)); err != nil {
+			Check(t, os.CopyFS(filepath.Join(dir, folder), os.DirFS(Root(folder))))
+		}
+	}
+	return dir
+}
+
+func python() string { return Root(".tools", "python", "bin", "python") }
+
+// toolPath lets a command find the Node that was installed for a machine without one.
+func toolPath() string {
+	return "PATH=" + Root(".tools", "bin") + string(os.PathListSeparator) + os.Getenv("PATH")
+}
+
+var sdkTools = sync.OnceValue(func() error { return runIn(Root(), Root("scripts", "install-sdk-tools")) })
+
+var pythonProject = sync.OnceValues(func() (string, error) {
+	dir := filepath.Join(sharedOptions().Dir, "python")
+	if err := errors.Join(sdkTools(), os.Mkdir(dir, 0o755)); err != nil {
+		return "", err
+	}
+	// The wheel is built from the source archive, which proves that one too.
+	if dist() == "" {
+		if err := runIn(dir, python(), "-m", "build", "--no-isolation", "--outdir", ".", Root("sdk", "python")); err != nil {
+			return "", err
+		}
+	}
+	return dir, runIn(dir, python(), "-m", "pip", "install", "--no-index", "--find-links", cmp.Or(dist(), "."), "--target", "site-packages", "tenure=="+version.Number)
+})
+
+var nodeProject = sync.OnceValues(func() (string, error) {
+	dir := filepath.Join(sharedOptions().Dir, "node")
+	err := errors.Join(sdkTools(), os.Mkdir(dir, 0o755), os.WriteFile(filepath.Join(dir, "package.json"), []byte(`{"type": "module"}`), 0o644))
+	if err != nil {
+		return "", err
+	}
+	if dist() == "" {
+		if err := runIn(Root("sdk", "typescript"), "npm", "pack", "--pack-destination", dir); err != nil {
+			return "", err
+		}
+	}
+	return dir, runIn(dir, "npm", "install", "--offline", "--no-audit", "--no-fund", cmp.Or(dist(), ".")+"/tenure-"+version.Number+".tgz")
+})
+
+func runIn(dir string, args ...string) error {
+	cmd := Command([]string{toolPath()}, "env", args...)
+	cmd.Dir = dir
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%v: %w\n%s", args, err, output)
+	}
+	return nil
+}

@@ -1,0 +1,119 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/tenure/tenure/api"
+	"github.com/tenure/tenure/internal/access/authn"
+	"github.com/tenure/tenure/internal/admin/system"
+	"github.com/tenure/tenure/mcp"
+)
+
+// Serve is the frontend role. When ctx is done it finishes the requests in flight and returns.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	server := s.httpServer(s.frontend)
+	// Past this Go refuses in plain text. Below it the frontend does, with a problem.
+	server.MaxHeaderBytes = 4 * s.settings.Limits.HeaderBytes
+	server.TLSConfig = s.tls
+	failed := make(chan error, 1)
+	go func() {
+		if s.tls != nil {
+			failed <- server.ServeTLS(listener, "", "")
+		} else {
+			failed <- server.Serve(listener)
+		}
+	}()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	// A load balancer needs a moment to stop sending. Until then its requests are served, each on a connection that then closes.
+	server.SetKeepAlivesEnabled(false)
+	time.Sleep(s.settings.DrainDelay)
+	s.drain()
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.settings.DrainTimeout)
+	defer cancel()
+	if server.Shutdown(grace) != nil {
+		s.log.Warn("requests were still in flight at the drain timeout")
+	}
+	return server.Close()
+}
+
+func (s *Server) httpServer(handler http.Handler) *http.Server {
+	// Bodies get their deadlines as they are read and written, since a poll or a transfer may rightly be long.
+	return &http.Server{
+		Handler: handler, ReadHeaderTimeout: 5 * time.Second, IdleTimeout: 2 * time.Minute,
+		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelInfo),
+	}
+}
+
+func (s *Server) assembleFrontend() error {
+	settings := s.settings
+	verifier, err := authn.New(settings.Identity, s.Keys.Authenticate, s.log)
+	switch {
+	case err != nil:
+		return err
+	case settings.Identity.Issuer != "" && settings.PublicURL == "":
+		return errors.New("--oidc-issuer needs --public-url, by which clients know this server")
+	case settings.TLS.CA != "" && settings.Identity.RulesFile == "":
+		return errors.New("--tls-client-ca needs --identity-rules, which gives certificates tenants and grants")
+	}
+	if s.tls, err = settings.TLS.server(); err != nil {
+		return err
+	}
+	if err := s.registry.LimitRates(settings.Rates); err != nil {
+		return err
+	}
+	mounts := map[string]http.Handler{}
+	for path, on := range map[string]bool{"/mcp": settings.MCP, "/mcp/legacy": settings.MCPLegacy} {
+		if !on {
+			continue
+		}
+		mounts[path], err = mcp.New(mcp.Config{
+			Registry: s.registry, Handlers: s.handlers, Allow: settings.MCPAllow, Preview: settings.Preview,
+			Legacy: path != "/mcp", Count: s.telemetry.MCPRequest, Extend: settings.ExtendMCP,
+		})
+		if err != nil {
+			return err
+		}
+	}
+	s.frontend = api.New(api.Config{
+		Registry: s.registry, Authenticate: verifier.Authenticate, Observe: s.telemetry.Request, Preview: settings.Preview, Mounts: mounts,
+		Hosts: settings.Hosts, Origins: settings.Origins, Issuer: settings.Identity.Issuer, PublicURL: settings.PublicURL,
+	})
+	return nil
+}
+
+func (s Settings) mcpSummary() (summary system.MCPSummary) {
+	summary.Enabled = s.MCP || s.MCPLegacy
+	if s.MCP {
+		summary.ProtocolVersions, summary.Extensions = []string{mcp.Revision}, []string{mcp.TasksExtension}
+	}
+	if s.MCPLegacy {
+		summary.ProtocolVersions = append(summary.ProtocolVersions, mcp.LegacyRevisions()...)
+	}
+	return summary
+}
+
+// serveMetrics listens until the server is closed, if there is an address.
+func (s *Server) serveMetrics() error {
+	if s.settings.MetricsAddress == "" {
+		return nil
+	}
+	listener, err := net.Listen("tcp", s.settings.MetricsAddress)
+	if err != nil {
+		return fmt.Errorf("--metrics-listen: %w", err)
+	}
+	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", s.telemetry.Metrics())
+	s.metrics = s.httpServer(routes)
+	go func() { _ = s.metrics.Serve(listener) }()
+	return nil
+}

@@ -1,0 +1,175 @@
+package server_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/tenure/tenure/internal/test/testkit"
+)
+
+// schema is as much of JSON Schema as it takes to make up a value that fits.
+type schema struct {
+	Ref                 string `json:"$ref"`
+	Type                any
+	Format              string
+	Enum, Examples      []any
+	Required            []string
+	Properties          map[string]*schema
+	Defs                map[string]*schema `json:"$defs"`
+	Items               *schema
+	AnyOf, OneOf        []*schema
+	MinItems, MinLength int
+	Minimum, Maximum    *float64
+	ExclusiveMinimum    *float64
+}
+
+func (s *schema) sample(defs map[string]*schema) any {
+	kind, _ := s.Type.(string)
+	if kinds, ok := s.Type.([]any); ok {
+		kind = kinds[0].(string)
+	}
+	switch choices := slices.Concat(s.Examples, s.Enum); {
+	case s.Ref != "":
+		return defs[strings.TrimPrefix(s.Ref, "#/$defs/")].sample(defs)
+	case len(choices) > 0:
+		return choices[0]
+	case len(s.AnyOf)+len(s.OneOf) > 0:
+		return slices.Concat(s.AnyOf, s.OneOf)[0].sample(defs)
+	case kind == "object":
+		members := Object{}
+		for _, name := range s.Required {
+			members[name] = s.Properties[name].sample(defs)
+		}
+		return members
+	case kind == "array":
+		return slices.Repeat([]any{s.Items.sample(defs)}, max(s.MinItems, 1))
+	case s.Format == "date-time":
+		return "2030-01-01T00:00:00Z"
+	case kind == "boolean":
+		return false
+	case kind != "integer" && kind != "number":
+		return strings.Repeat("a", max(s.MinLength, 1))
+	case s.Minimum != nil:
+		return *s.Minimum
+	case kind == "number" && s.ExclusiveMinimum != nil:
+		return *s.ExclusiveMinimum + 0.1
+	case kind == "number":
+		return 0.1
+	}
+	return 1
+}
+
+// overREST sends a tool's arguments to its operation's route, each where OpenAPI puts it.
+func overREST(c Client, e entry, parameters []struct{ Name, In string }, arguments Object) Response {
+	path, query, body := e.REST.Path, url.Values{}, Object{}
+	for name, value := range arguments {
+		i := slices.IndexFunc(parameters, func(p struct{ Name, In string }) bool { return p.Name == name })
+		switch {
+		case i < 0:
+			body[name] = value
+		case parameters[i].In == "path":
+			path = strings.Replace(path, "{"+name+"}", fmt.Sprint(value), 1)
+		default:
+			query.Set(name, fmt.Sprint(value))
+		}
+	}
+	return c.Do(e.REST.Method+" "+path+"?"+query.Encode(), body)
+}
+
+// decision is what authorization made of a call: beyond it, the made-up arguments may well be refused.
+func decision(r Response, at string) string {
+	switch code := r.Raw(at + "code"); {
+	case r.Status == 401:
+		return "unauthenticated"
+	case code == `"forbidden"` && strings.Contains(r.Raw(at+"detail"), " lacks "):
+		return "forbidden"
+	case code == `"not_found"`:
+		return "not found"
+	}
+	return "let through"
+}
+
+func TestRESTAndMCPDecideAlikeForEveryTool(t *testing.T) {
+	t.Parallel()
+	s := NewShipped(t)
+	var openAPI struct {
+		Paths map[string]map[string]struct{ Parameters []struct{ Name, In string } }
+	}
+	committed(t, "openapi.json", &openAPI)
+	var tools []struct {
+		Name        string
+		InputSchema json.RawMessage
+	}
+	s.MCP("tools/list", nil).Decode("result.tools", &tools)
+	inputs := map[string]json.RawMessage{}
+	for _, tool := range tools {
+		inputs[tool.Name] = tool.InputSchema
+	}
+	callers := map[string]Client{
+		"no credential":   s.With(""),
+		"no capability":   s.As("acme", "x"),
+		"wrong namespace": s.As("acme", "x", "*:elsewhere", "procedure_evaluate:elsewhere"),
+		"wrong handler":   s.As("acme", "x", "*:*:another"),
+		"another tenant":  s.As("other", "x", "*", "procedure_evaluate:default"),
+		"allowed":         s.Client,
+	}
+	tried := 0
+	for _, e := range catalog(t) {
+		if e.MCP.Tool == "" {
+			continue
+		}
+		var input schema
+		if err := json.Unmarshal(inputs[e.MCP.Tool], &input); err != nil {
+			t.Fatalf("%s is in the catalog and not in tools/list: %v", e.MCP.Tool, err)
+		}
+		for who, c := range callers {
+			// Each surface gets a run of its own, since a call may end it.
+			arguments := func() Object {
+				made := input.sample(input.Defs).(Object)
+				if made["run_id"] != nil {
+					made["run_id"] = s.Do("POST /v1/runs", Object{"handler": "echo", "start_at": time.Now().Add(time.Hour)}).Text("id")
+				}
+				if made["handler"] != nil {
+					made["handler"] = "echo"
+				}
+				return made
+			}
+			rest := overREST(c, e, openAPI.Paths[e.REST.Path][strings.ToLower(e.REST.Method)].Parameters, arguments())
+			mcp := c.Tool(e.MCP.Tool, arguments())
+			got := decision(rest, "")
+			// A deletion over REST may have removed what MCP then looks for.
+			removed := e.REST.Method == http.MethodDelete && rest.Status == 200
+			if other := decision(mcp, "result.structuredContent."); other != got && (!removed || other != "not found") {
+				t.Errorf("%s with %s: %s over REST, %s over MCP\n%s\n%s", e.ID, who, got, other, rest.Body, mcp.Body)
+			}
+			if mcp.Raw("error") != "" || rest.Status >= 500 {
+				t.Errorf("%s with %s failed:\n%s\n%s", e.ID, who, rest.Body, mcp.Body)
+			}
+			if want := expected(e, who, slices.Contains(input.Required, "run_id")); !slices.Contains(want, got) {
+				t.Errorf("%s with %s: %s, want %v: %s", e.ID, who, got, want, rest.Body)
+			}
+			tried++
+		}
+	}
+	Equal(t, tried >= 6*20, true)
+}
+
+func expected(e entry, who string, onARun bool) []string {
+	switch {
+	case who == "no credential":
+		return []string{"unauthenticated"}
+	case who == "another tenant" && onARun:
+		return []string{"not found"}
+	case who == "allowed" || who == "another tenant" || e.Capabilities[0] == "authenticated":
+		return []string{"let through", "not found"}
+	case who == "wrong handler" && (e.ID == "list_runs" || e.ID == "list_handlers"):
+		return []string{"let through"} // These list what the grant covers.
+	}
+	return []string{"forbidden"}
+}
