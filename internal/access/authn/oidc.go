@@ -2,6 +2,7 @@ package authn
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,24 +15,21 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
-	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 const (
-	// keysLast bounds how long a key that the issuer has withdrawn is still believed.
-	keysLast = 5 * time.Minute
-	// fetchPause keeps tokens with made-up keys from being turned into load on the issuer.
-	fetchPause = time.Second
+	// keysTTL bounds how long a key that the issuer has withdrawn is still trusted.
+	keysTTL = 5 * time.Minute
+	// minFetchInterval limits the load on the issuer from tokens that name unknown keys.
+	minFetchInterval = time.Second
 )
 
-// issuer verifies tokens. go-oidc's own key set has neither of the bounds above, so it does discovery only.
+// issuer verifies tokens with the keys that an OIDC issuer publishes.
 type issuer struct {
 	Config
 	log      *slog.Logger
@@ -65,7 +63,7 @@ func (i *issuer) verify(ctx context.Context, raw string) (c claims, expiry time.
 	}
 	var standard jwt.Claims
 	signedBy := func(set *keySet) bool {
-		return set != nil && time.Since(set.fetched) < keysLast && slices.ContainsFunc(set.Keys, func(key jose.JSONWebKey) bool {
+		return set != nil && time.Since(set.fetched) < keysTTL && slices.ContainsFunc(set.Keys, func(key jose.JSONWebKey) bool {
 			id := token.Headers[0].KeyID
 			return (id == "" || id == key.KeyID) && key.Use != "enc" && token.Claims(key, &standard, &c) == nil
 		})
@@ -89,7 +87,7 @@ func (i *issuer) verify(ctx context.Context, raw string) (c claims, expiry time.
 
 func (i *issuer) refresh(ctx context.Context) error {
 	done := i.fetching.DoChan("", func() (any, error) {
-		time.Sleep(time.Until(i.tried.Add(fetchPause)))
+		time.Sleep(time.Until(i.tried.Add(minFetchInterval)))
 		i.tried = time.Now()
 		set, err := i.fetch()
 		if err != nil {
@@ -107,28 +105,23 @@ func (i *issuer) refresh(ctx context.Context) error {
 	}
 }
 
+// fetch finds the issuer's keys through OpenID Connect Discovery.
 func (i *issuer) fetch() (*keySet, error) {
-	client := &http.Client{Timeout: 4 * time.Second}
-	provider, err := oidc.NewProvider(oidc.ClientContext(context.Background(), client), i.Issuer)
-	if err != nil {
-		return nil, err
-	}
 	var metadata struct {
-		Keys string `json:"jwks_uri"`
+		Issuer  string `json:"issuer"`
+		KeysURL string `json:"jwks_uri"`
 	}
-	if err := provider.Claims(&metadata); err != nil {
+	if err := getJSON(strings.TrimSuffix(i.Issuer, "/")+"/.well-known/openid-configuration", &metadata); err != nil {
 		return nil, err
 	}
-	response, err := client.Get(metadata.Keys)
-	if err != nil {
-		return nil, err
+	if metadata.Issuer != i.Issuer {
+		return nil, fmt.Errorf("--oidc-issuer is %q, but its discovery document names the issuer %q", i.Issuer, metadata.Issuer)
 	}
-	defer response.Body.Close()
 	var published struct {
-		Keys []jsontext.Value `json:"keys"`
+		Keys []json.RawMessage `json:"keys"`
 	}
-	if err := jsonv2.UnmarshalRead(io.LimitReader(response.Body, 1<<20), &published); err != nil || response.StatusCode != http.StatusOK {
-		return nil, errors.Join(fmt.Errorf("%s answered %s", metadata.Keys, response.Status), err)
+	if err := getJSON(metadata.KeysURL, &published); err != nil {
+		return nil, err
 	}
 	set := &keySet{fetched: time.Now()}
 	for _, text := range published.Keys {
@@ -138,4 +131,19 @@ func (i *issuer) fetch() (*keySet, error) {
 		}
 	}
 	return set, nil
+}
+
+func getJSON(address string, into any) error {
+	response, err := (&http.Client{Timeout: 4 * time.Second}).Get(address)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s answered %s", address, response.Status)
+	}
+	if err := json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(into); err != nil {
+		return fmt.Errorf("reading %s: %w", address, err)
+	}
+	return nil
 }

@@ -5,9 +5,6 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
-
 	"github.com/tenure/tenure/internal/platform/problem"
 )
 
@@ -36,40 +33,46 @@ type Completion struct {
 	LatencyMS    int64   `json:"latency_ms"`
 }
 
-func (s *Service) chatting(tenant string, m ModelRef) (*endpoint, error) {
+func (s *Service) endpointForChat(tenant string, m ModelRef) (*endpoint, error) {
 	if m.Provider == Builtin {
 		return nil, problem.Invalid("provider", "%q only embeds", Builtin)
 	}
-	return s.serving(tenant, m)
+	return s.endpointForModel(tenant, m)
+}
+
+type chatRequest struct {
+	Model               string         `json:"model"`
+	Messages            []ChatMessage  `json:"messages"`
+	MaxTokens           int64          `json:"max_tokens,omitzero"`
+	MaxCompletionTokens int64          `json:"max_completion_tokens,omitzero"`
+	Temperature         *float64       `json:"temperature,omitzero"`
+	ResponseFormat      map[string]any `json:"response_format,omitzero"`
+}
+
+type chatAnswer struct {
+	Model   looseString `json:"model"`
+	Choices []struct {
+		FinishReason looseString `json:"finish_reason"`
+		Message      struct {
+			Content looseString `json:"content"`
+			Refusal looseString `json:"refusal"`
+		} `json:"message"`
+	} `json:"choices"`
+	Usage reportedUsage `json:"usage"`
 }
 
 func (e *endpoint) complete(ctx context.Context, chat Chat) (Completion, error) {
-	params := openai.ChatCompletionNewParams{Model: chat.Model}
-	for _, m := range chat.Messages {
-		message := openai.UserMessage(m.Content)
-		switch m.Role {
-		case "system":
-			message = openai.SystemMessage(m.Content)
-		case "assistant":
-			message = openai.AssistantMessage(m.Content)
-		}
-		params.Messages = append(params.Messages, message)
-	}
-	if chat.MaxTokens != 0 && e.LegacyMaxTokens {
-		params.MaxTokens = openai.Int(chat.MaxTokens)
-	} else if chat.MaxTokens != 0 {
-		params.MaxCompletionTokens = openai.Int(chat.MaxTokens)
-	}
-	if chat.Temperature != nil {
-		params.Temperature = openai.Float(*chat.Temperature)
+	params := chatRequest{Model: chat.Model, Messages: chat.Messages, Temperature: chat.Temperature}
+	if e.LegacyMaxTokens {
+		params.MaxTokens = chat.MaxTokens
+	} else {
+		params.MaxCompletionTokens = chat.MaxTokens
 	}
 	if len(chat.JSONSchema) > 0 && string(chat.JSONSchema) != "null" {
-		params.ResponseFormat.OfJSONSchema = &openai.ResponseFormatJSONSchemaParam{
-			JSONSchema: openai.ResponseFormatJSONSchemaJSONSchemaParam{Name: "answer", Schema: chat.JSONSchema},
-		}
+		params.ResponseFormat = map[string]any{"type": "json_schema", "json_schema": map[string]any{"name": "answer", "schema": chat.JSONSchema}}
 	}
-	service, start := openai.NewChatCompletionService(e.options...), time.Now()
-	answer, err := call(ctx, e, func(o option.RequestOption) (*openai.ChatCompletion, error) { return service.New(ctx, params, o) })
+	start := time.Now()
+	answer, err := call[chatAnswer](ctx, e, "chat/completions", params)
 	if err != nil {
 		return Completion{}, err
 	}
@@ -78,13 +81,11 @@ func (e *endpoint) complete(ctx context.Context, chat Chat) (Completion, error) 
 	}
 	choice, u := answer.Choices[0], answer.Usage
 	completion := Completion{
-		Model: answer.Model, Content: choice.Message.Content, FinishReason: choice.FinishReason, LatencyMS: time.Since(start).Milliseconds(),
-		Usage: Usage{
-			reported(u.PromptTokens, u.JSON.PromptTokens), reported(u.CompletionTokens, u.JSON.CompletionTokens), reported(u.TotalTokens, u.JSON.TotalTokens),
-		}.orNull(),
+		Model: string(answer.Model), Content: string(choice.Message.Content), FinishReason: string(choice.FinishReason),
+		Usage: Usage{u.Prompt.count(), u.Completion.count(), u.Total.count()}.orNull(), LatencyMS: time.Since(start).Milliseconds(),
 	}
 	if choice.Message.Refusal != "" {
-		completion.Refusal = &choice.Message.Refusal
+		completion.Refusal = new(string(choice.Message.Refusal))
 	}
 	return completion, nil
 }

@@ -5,9 +5,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-
-	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
 )
 
 // ModelRef names a model of a provider.
@@ -25,7 +22,7 @@ type Embeddings struct {
 
 // Embed embeds texts, none of them empty. With dimensions 0 the model gives its own.
 func (s *Service) Embed(ctx context.Context, tenant string, m ModelRef, dimensions int, texts []string) (Embeddings, error) {
-	e, err := s.serving(tenant, m)
+	e, err := s.endpointForModel(tenant, m)
 	if err != nil {
 		return Embeddings{}, err
 	}
@@ -68,18 +65,23 @@ func (l ProviderLimits) batch(texts []string) int {
 	return n
 }
 
+type embeddingsRequest struct {
+	Model          string   `json:"model"`
+	Input          []string `json:"input"`
+	EncodingFormat string   `json:"encoding_format"`
+	Dimensions     int      `json:"dimensions,omitzero"`
+}
+
+type embeddingsAnswer struct {
+	Data []struct {
+		Index     looseNumber   `json:"index"`
+		Embedding []looseNumber `json:"embedding"`
+	} `json:"data"`
+	Usage reportedUsage `json:"usage"`
+}
+
 func (e *endpoint) embedBatch(ctx context.Context, model string, dimensions int, texts []string) ([][]float32, Usage, error) {
-	params := openai.EmbeddingNewParams{
-		Model: model, Input: openai.EmbeddingNewParamsInputUnion{OfArrayOfStrings: texts},
-		EncodingFormat: openai.EmbeddingNewParamsEncodingFormatFloat,
-	}
-	if dimensions != 0 {
-		params.Dimensions = openai.Int(int64(dimensions))
-	}
-	service := openai.NewEmbeddingService(e.options...)
-	answer, err := call(ctx, e, func(o option.RequestOption) (*openai.CreateEmbeddingResponse, error) {
-		return service.New(ctx, params, o)
-	})
+	answer, err := call[embeddingsAnswer](ctx, e, "embeddings", embeddingsRequest{model, texts, "float", dimensions})
 	if err != nil {
 		return nil, Usage{}, err
 	}
@@ -89,16 +91,16 @@ func (e *endpoint) embedBatch(ctx context.Context, model string, dimensions int,
 	// Only its index says which text a vector belongs to.
 	vectors := make([][]float32, len(texts))
 	for _, item := range answer.Data {
-		if item.Index < 0 || item.Index >= int64(len(texts)) || vectors[item.Index] != nil || len(item.Embedding) == 0 {
+		i := item.Index.count()
+		if i == nil || *i < 0 || *i >= int64(len(texts)) || vectors[*i] != nil || len(item.Embedding) == 0 {
 			return nil, Usage{}, e.malformed("does not have one vector for each index")
 		}
 		for _, x := range item.Embedding {
-			if !(math.Abs(x) <= math.MaxFloat32) {
+			if !(math.Abs(float64(x)) <= math.MaxFloat32) {
 				return nil, Usage{}, e.malformed("has a number that is not finite")
 			}
-			vectors[item.Index] = append(vectors[item.Index], float32(x))
+			vectors[*i] = append(vectors[*i], float32(x))
 		}
 	}
-	u := answer.Usage
-	return vectors, Usage{InputTokens: reported(u.PromptTokens, u.JSON.PromptTokens), TotalTokens: reported(u.TotalTokens, u.JSON.TotalTokens)}, nil
+	return vectors, Usage{InputTokens: answer.Usage.Prompt.count(), TotalTokens: answer.Usage.Total.count()}, nil
 }

@@ -1,7 +1,9 @@
 package providers
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -9,10 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
-	"github.com/openai/openai-go/v3/packages/respjson"
 
 	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/platform/problem"
@@ -22,7 +20,6 @@ import (
 type endpoint struct {
 	Config
 	name, key string
-	options   []option.RequestOption
 	log       *slog.Logger
 	observer  Observer
 }
@@ -37,67 +34,49 @@ func (s *Service) Observe(observer Observer) {
 	}
 }
 
-const maxAnswerBytes = 256 << 20
-
-// newEndpoint prepares options for single services, as openai.NewClient would add
-// OPENAI_API_KEY from the environment and send it to every provider.
 func newEndpoint(name string, c Config, log *slog.Logger) *endpoint {
-	e := &endpoint{Config: c, name: name, key: strings.TrimSpace(os.Getenv(c.APIKeyEnv)), log: log}
-	e.options = []option.RequestOption{
-		option.WithBaseURL(c.BaseURL),
-		option.WithMaxRetries(c.limits().Retries),
-		option.WithMaxRetryDelay(10 * time.Second),
-		option.WithRequestTimeout(time.Duration(c.limits().TimeoutSeconds) * time.Second),
-		option.WithMiddleware(func(r *http.Request, next option.MiddlewareNext) (*http.Response, error) {
-			response, err := next(r)
-			if err == nil {
-				response.Body = http.MaxBytesReader(nil, response.Body, maxAnswerBytes)
-			}
-			return response, err
-		}),
-	}
-	if e.key != "" {
-		e.options = append(e.options, option.WithAPIKey(e.key))
-	}
-	return e
+	return &endpoint{Config: c, name: name, key: strings.TrimSpace(os.Getenv(c.APIKeyEnv)), log: log}
 }
 
-// call makes one request, with the client's retries, and turns its failure into a problem.
-func call[T any](ctx context.Context, e *endpoint, send func(option.RequestOption) (*T, error)) (answer *T, err error) {
+// call posts params to a path under the base URL, or gets the path if they are nil. It turns a failure into a problem.
+func call[T any](ctx context.Context, e *endpoint, path string, params any) (answer *T, err error) {
 	if started := time.Now(); e.observer != nil {
 		defer func() { e.observer(ctx, e.name, started, err) }()
 	}
-	// The client's error has no status when a proxy answers in HTML.
-	var response *http.Response
-	answer, err = send(option.WithResponseInto(&response))
+	method, body := http.MethodGet, []byte(nil)
+	if params != nil {
+		method = http.MethodPost
+		if body, err = json.Marshal(params); err != nil {
+			return nil, err
+		}
+	}
+	r, err := e.send(ctx, method, path, body)
 	switch {
-	case err == nil && answer != nil:
-		return answer, nil
-	case errors.Is(ctx.Err(), context.Canceled):
+	case err != nil && errors.Is(ctx.Err(), context.Canceled):
 		return nil, ctx.Err()
-	case response == nil || errors.Is(err, context.DeadlineExceeded):
+	case err != nil:
 		e.log.WarnContext(ctx, "a provider did not answer", "provider", e.name, "request_id", op.RequestID(ctx), "error", err)
 		return nil, problem.New(http.StatusServiceUnavailable, "provider_unavailable", "provider %q did not answer: try again", e.name)
-	case response.StatusCode < http.StatusBadRequest:
+	case r.status >= http.StatusBadRequest:
+		return nil, e.refused(r)
+	}
+	if answer = decode[T](r.body); answer == nil || !r.isJSON() {
 		return nil, e.malformed("is not the JSON of the OpenAI API")
 	}
-	refusal, ok := errors.AsType[*openai.Error](err)
-	if !ok {
-		refusal = &openai.Error{}
-	}
-	return nil, e.refused(response, refusal)
+	return answer, nil
 }
 
-func (e *endpoint) refused(response *http.Response, refusal *openai.Error) *problem.Problem {
-	status, code, said := http.StatusBadGateway, "provider_error", refusal.Message
-	switch s := response.StatusCode; {
+func (e *endpoint) refused(r reply) *problem.Problem {
+	refusal := cmp.Or(decode[errorAnswer](r.body), &errorAnswer{}).Error // A proxy may answer in HTML.
+	status, code, said := http.StatusBadGateway, "provider_error", string(refusal.Message)
+	switch s := r.status; {
 	case s == http.StatusUnauthorized || s == http.StatusForbidden:
-		said = "its operator must check the API key" // The provider's own words quote part of it.
+		said = "its operator must check the API key" // The provider's message may quote part of the key.
 	case refusal.Code == "insufficient_quota" || refusal.Type == "insufficient_quota":
-		said = "the operator's quota is used up" // A 429 that waiting does not cure.
+		said = "the operator's quota is used up" // This is a 429, but retrying does not help.
 	case s == http.StatusTooManyRequests:
-		status, code, said = s, "provider_rate_limited", "try again later" // Its words name the operator's account.
-	case s >= http.StatusInternalServerError || s == http.StatusRequestTimeout || s == http.StatusConflict:
+		status, code, said = s, "provider_rate_limited", "try again later" // The provider's message names the operator's account.
+	case temporary(s):
 		status, code = http.StatusServiceUnavailable, "provider_unavailable"
 	default:
 		status, code = http.StatusBadRequest, "provider_refused"
@@ -105,8 +84,8 @@ func (e *endpoint) refused(response *http.Response, refusal *openai.Error) *prob
 	if e.key != "" {
 		said = strings.ReplaceAll(said, e.key, "[key]")
 	}
-	p := problem.New(status, code, "%s", strings.TrimSuffix("provider "+strconv.Quote(e.name)+" answered "+strconv.Itoa(response.StatusCode)+": "+said, ": "))
-	if seconds, err := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16); err == nil && p.Retryable {
+	p := problem.New(status, code, "%s", strings.TrimSuffix("provider "+strconv.Quote(e.name)+" answered "+strconv.Itoa(r.status)+": "+said, ": "))
+	if seconds, err := strconv.ParseUint(r.header.Get("Retry-After"), 10, 16); err == nil && p.Retryable {
 		p.RetryAfter = max(time.Duration(seconds)*time.Second, p.RetryAfter)
 	}
 	return p
@@ -123,13 +102,6 @@ type Usage struct {
 	TotalTokens  *int64 `json:"total_tokens"`
 }
 
-func reported(count int64, field respjson.Field) *int64 {
-	if !field.Valid() {
-		return nil
-	}
-	return &count
-}
-
 // orNull is nil if nothing is known.
 func (u Usage) orNull() *Usage {
 	if u == (Usage{}) {
@@ -138,7 +110,7 @@ func (u Usage) orNull() *Usage {
 	return &u
 }
 
-// plus is unknown wherever either part is.
+// plus adds the counts. A sum is null if either of its terms is.
 func (u Usage) plus(v Usage) Usage {
 	sum := func(a, b *int64) *int64 {
 		if a == nil || b == nil {

@@ -41,7 +41,7 @@ func (s *Service) JobOperations(r *runs.Service) []*op.Operation {
 			Tests:       []string{"TestQualificationFindsAProviderThatMixesUpItsVectors"},
 		}, func(ctx context.Context, c *op.Call, in qualifyInput) (runs.Run, error) {
 			return r.StartJob(ctx, c, func(pgx.Tx) (runs.Job, error) {
-				_, err := s.probing(c.Tenant, in.Probe)
+				_, err := s.endpointForProbe(c.Tenant, in.Probe)
 				return qualifyJob.Job(in.Probe), err
 			})
 		}),
@@ -56,7 +56,7 @@ func (s *Service) JobOperations(r *runs.Service) []*op.Operation {
 				if kind := jsontext.Value(in.JSONSchema).Kind(); len(in.JSONSchema) > 0 && kind != '{' && kind != 'n' {
 					return runs.Job{}, problem.Invalid("json_schema", "expected object")
 				}
-				_, err := s.chatting(c.Tenant, in.ModelRef)
+				_, err := s.endpointForChat(c.Tenant, in.ModelRef)
 				return chatJob.Job(in.Chat), err
 			})
 		}),
@@ -70,7 +70,7 @@ func (s *Service) Jobs(r *op.Registry) []tenure.Handler {
 			return s.qualify(ctx, o.Tenant, p)
 		}),
 		jobs.Handle(r, chatJob, func(ctx *tenure.Context, o runs.Origin, chat Chat) (Completion, error) {
-			e, err := s.chatting(o.Tenant, chat.ModelRef)
+			e, err := s.endpointForChat(o.Tenant, chat.ModelRef)
 			if err != nil {
 				return Completion{}, err
 			}

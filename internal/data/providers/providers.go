@@ -9,9 +9,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
-	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
-	"github.com/openai/openai-go/v3/packages/pagination"
 
 	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
@@ -121,7 +118,7 @@ func (s *Service) endpoint(tenant, name string) (*endpoint, error) {
 	return nil, problem.NotFound("there is no provider %q; the providers are %v", name, s.names(tenant))
 }
 
-func (s *Service) serving(tenant string, m ModelRef) (*endpoint, error) {
+func (s *Service) endpointForModel(tenant string, m ModelRef) (*endpoint, error) {
 	e, err := s.endpoint(tenant, m.Provider)
 	if err == nil && e.Models != nil && !slices.Contains(e.Models, m.Model) {
 		return nil, problem.Invalid("model", "%q is not offered by provider %q; its models are %v", m.Model, m.Provider, e.Models)
@@ -187,13 +184,16 @@ func (s *Service) listModels(ctx context.Context, c *op.Call, in modelsInput) (o
 
 // models asks the provider what it serves.
 func (e *endpoint) models(ctx context.Context) (ids []string, err error) {
-	service := openai.NewModelService(e.options...)
-	answer, err := call(ctx, e, func(o option.RequestOption) (*pagination.Page[openai.Model], error) { return service.List(ctx, o) })
+	answer, err := call[struct {
+		Data []struct {
+			ID looseString `json:"id"`
+		} `json:"data"`
+	}](ctx, e, "models", nil)
 	if err != nil {
 		return nil, err
 	}
 	for _, m := range answer.Data {
-		ids = append(ids, problem.Clean(m.ID, 256))
+		ids = append(ids, problem.Clean(string(m.ID), 256))
 	}
 	return ids, nil
 }

@@ -29,20 +29,20 @@ type QualificationCheck struct {
 	LatencyMS int64  `json:"latency_ms"`
 }
 
-func (s *Service) probing(tenant string, p Probe) (*endpoint, error) {
+func (s *Service) endpointForProbe(tenant string, p Probe) (*endpoint, error) {
 	e, err := s.endpoint(tenant, p.Provider)
 	if err == nil && p.EmbeddingModel != "" {
-		_, err = s.serving(tenant, ModelRef{p.Provider, p.EmbeddingModel})
+		_, err = s.endpointForModel(tenant, ModelRef{p.Provider, p.EmbeddingModel})
 	}
 	if err == nil && p.ChatModel != "" {
-		_, err = s.chatting(tenant, ModelRef{p.Provider, p.ChatModel})
+		_, err = s.endpointForChat(tenant, ModelRef{p.Provider, p.ChatModel})
 	}
 	return e, err
 }
 
 // qualify probes a provider and stores what it found. A check that fails is a finding, not an error.
 func (s *Service) qualify(ctx context.Context, tenant string, p Probe) (Qualification, error) {
-	e, err := s.probing(tenant, p)
+	e, err := s.endpointForProbe(tenant, p)
 	if err != nil {
 		return Qualification{}, err
 	}
