@@ -37,6 +37,12 @@ lint: $(TOOLS)/bin/golangci-lint $(TOOLS)/bin/workflowcheck $(TOOLS)/bin/actionl
 generate: ## Rewrite everything that derives from the operations' declarations.
 	go run ./server/generate
 
+.PHONY: evidence
+evidence: ## Rewrite which tests the catalog cites, from a run of TESTS: packages and flags of "go test".
+	go run ./server/generate
+	go run ./internal/test/evidence -p 3 -timeout 15m $(or $(TESTS),./...)
+	go run ./server/generate
+
 lint-sdks: sdk-tools
 	$(PYTHON_BIN)/ruff check
 	$(PYTHON_BIN)/ruff format --check

@@ -2,9 +2,7 @@ package server_test
 
 import (
 	"encoding/json"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"reflect"
 	"regexp"
 	"strings"
@@ -23,7 +21,6 @@ type entry struct {
 	REST         struct{ Method, Path string }
 	MCP          struct{ Exposure, Tool string }
 	Capabilities []string
-	Tests        []string
 }
 
 func committed(t *testing.T, name string, into any) []byte {
@@ -82,34 +79,6 @@ func TestEveryOpenAPIOperationHasACatalogEntryAndNoOtherDoes(t *testing.T) {
 	}
 	Equal(t, listed["start_run"], "POST /v1/runs")
 	Equal(t, listed, described)
-}
-
-func TestEveryOperationsEvidenceExists(t *testing.T) {
-	t.Parallel()
-	exists, declaration := map[string]bool{}, regexp.MustCompile(`(?m)^func (Test\w+)\(`)
-	Check(t, filepath.WalkDir(Root(), func(path string, d fs.DirEntry, err error) error {
-		if err == nil && d.IsDir() && (d.Name() == "node_modules" || (d.Name()[0] == '.' && path != Root())) {
-			return filepath.SkipDir
-		}
-		if !strings.HasSuffix(path, "_test.go") {
-			return nil
-		}
-		source, err := os.ReadFile(path)
-		for _, match := range declaration.FindAllSubmatch(source, -1) {
-			exists[string(match[1])] = true
-		}
-		return err
-	}))
-	for _, e := range catalog(t) {
-		if len(e.Tests) == 0 {
-			t.Errorf("%s names no test", e.ID)
-		}
-		for _, name := range e.Tests {
-			if !exists[name] {
-				t.Errorf("%s names %s, which does not exist", e.ID, name)
-			}
-		}
-	}
 }
 
 func TestWhatOnlyAPersonOrAWorkerMayDoIsNeverATool(t *testing.T) {

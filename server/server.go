@@ -147,6 +147,9 @@ func (s *Server) connect(ctx context.Context) (err error) {
 	return err
 }
 
+// Observe adds an observer of every call. It must be called before Serve.
+func (s *Server) Observe(observer op.Observer) { s.registry.Observe(observer) }
+
 // Close releases the connections.
 func (s *Server) Close() {
 	s.runs.Close()

@@ -66,8 +66,6 @@ type Spec struct {
 	LooseText bool
 	// Traced marks a Read that leaves a trace even when it succeeds: a search or an export.
 	Traced bool
-	// Tests names the Go tests that are the operation's evidence.
-	Tests []string
 }
 
 // Effect says what repeating a call does, and so whether a client may retry it.

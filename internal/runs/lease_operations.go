@@ -11,58 +11,49 @@ import (
 
 // LeaseOperations declares the routes that workers call.
 func (s *Service) LeaseOperations() []*op.Operation {
-	const fenced, repeated = "TestWorkerPausedPastItsLeaseCanWriteNothing", "TestRepeatingTheCallThatEndedALeaseGivesItsFirstAnswer"
 	return op.Group("leases",
 		op.Define(op.Spec{
 			ID: "acquire_lease", Route: "POST /v1/leases", Timeout: 90 * time.Second,
 			Needs: authz.RunWork, Effect: op.Unsafe,
 			Summary: "Wait for a run of a handler and lease it. There is no content if no work came.",
-			Tests:   []string{"TestTwoWorkersHoldLeasesOnOneHandlerAtOnce", "TestPollerThatHangsUpCostsTheRunNoAttempt"},
 		}, s.acquire),
 		op.Define(op.Spec{
 			ID: "heartbeat_lease", Route: "POST /v1/leases/heartbeat",
 			Needs: authz.RunWork, Effect: op.Idempotent, LooseText: true,
 			Summary: "Renew a lease, and perhaps report progress.",
-			Tests:   []string{fenced},
 		}, s.heartbeat, LocatedByLease[protocol.Heartbeat](s)),
 		op.Define(op.Spec{
 			ID: "save_checkpoint", Route: "POST /v1/leases/checkpoint",
 			Needs: authz.RunWork, Effect: op.Idempotent,
 			Summary:     "Store the result of a step.",
 			Description: "The first value of a key stands: the same one again is accepted, and another is a conflict.",
-			Tests:       []string{fenced},
 		}, direct(s.Checkpoint), LocatedByLease[protocol.Save](s)),
 		op.Define(op.Spec{
 			ID: "read_checkpoint", Route: "POST /v1/leases/checkpoint/read",
 			Needs: authz.RunWork, Effect: op.Read,
 			Summary: "Read a checkpoint that was too large to come with the lease.",
-			Tests:   []string{"TestLargeCheckpointsAreReadWhenNeeded"},
 		}, direct(s.ReadCheckpoint), LocatedByLease[protocol.Load](s)),
 		op.Define(op.Spec{
 			ID: "suspend_lease", Route: "POST /v1/leases/suspend",
 			Needs: authz.RunWork, Effect: op.Idempotent,
 			Summary:     "End a lease until every wait is over. The run is then leased again.",
 			Description: "A wait for a child run also needs run_start on the child's handler.",
-			Tests:       []string{repeated},
 		}, s.suspend, LocatedByLease[protocol.Suspend](s)),
 		op.Define(op.Spec{
 			ID: "complete_lease", Route: "POST /v1/leases/complete",
 			Needs: authz.RunWork, Effect: op.Idempotent,
 			Summary:     "End a run with its result.",
 			Description: "A result that is too large or does not fit the output schema is refused, and the lease still holds.",
-			Tests:       []string{repeated},
 		}, ending(s, s.Complete), LocatedByLease[protocol.Complete](s)),
 		op.Define(op.Spec{
 			ID: "fail_lease", Route: "POST /v1/leases/fail",
 			Needs: authz.RunWork, Effect: op.Idempotent, LooseText: true,
 			Summary: "End an attempt with an error, whose text is cleaned and cut to fit.",
-			Tests:   []string{repeated},
 		}, ending(s, s.Fail), LocatedByLease[protocol.Fail](s)),
 		op.Define(op.Spec{
 			ID: "release_lease", Route: "POST /v1/leases/release",
 			Needs: authz.RunWork, Effect: op.Idempotent,
 			Summary: "Give a run back without using an attempt, at shutdown or after a cancel request.",
-			Tests:   []string{repeated},
 		}, ending(s, s.Release), LocatedByLease[protocol.Ref](s)),
 	)
 }

@@ -20,25 +20,21 @@ func (s *Service) Operations() []*op.Operation {
 			ID: "create_key", Route: "POST /v1/keys", Status: http.StatusCreated,
 			Needs: authz.KeysAdmin, Effect: op.Keyed,
 			Summary: "Make an API key that holds no more than the caller does.",
-			Tests:   []string{"TestNobodyHandsOutMoreThanTheyHold", "TestReplayNeverRepeatsASecret"},
 		}, s.create),
 		op.Define(op.Spec{
 			ID: "list_keys", Route: "GET /v1/keys",
 			Needs: authz.KeysAdmin, Effect: op.Read,
 			Summary: "List the tenant's keys, newest first.",
-			Tests:   []string{"TestKeysStayInTheirTenant"},
 		}, s.list),
 		op.Define(op.Spec{
 			ID: "rotate_key", Route: "POST /v1/keys/{key_id}/rotate", Status: http.StatusCreated,
 			Needs: authz.KeysAdmin, Effect: op.Keyed,
 			Summary: "Replace a key by a new one with the same subject, grants and expiry.",
-			Tests:   []string{"TestRotationAndRevocationHoldOnEveryInstance"},
 		}, s.rotate),
 		op.Define(op.Spec{
 			ID: "revoke_key", Route: "DELETE /v1/keys/{key_id}",
 			Needs: authz.KeysAdmin, Effect: op.Idempotent,
 			Summary: "Revoke a key. It fails on every instance at its next request.",
-			Tests:   []string{"TestRotationAndRevocationHoldOnEveryInstance"},
 		}, s.revoke),
 	)
 }

@@ -39,14 +39,12 @@ func (s *Service) Operations() []*op.Operation {
 			Needs: authz.Maintenance, Effect: op.Idempotent,
 			Summary:     "Count or delete a namespace's ended runs, traces, delivered events and abandoned uploads by age.",
 			Description: "It deletes in batches, so a call that is cut short can be made again.",
-			Tests:       []string{"TestDryRunCountsExactlyWhatPruningDeletes", "TestPruningSparesOpenRunsEvidenceAndTheLedger"},
 		}, s.prune),
 		op.Define(op.Spec{
 			ID: "reconcile", Route: "POST /v1/maintenance/reconcile", Timeout: timeout,
 			Needs: authz.Maintenance, Effect: op.Idempotent,
 			Summary:     "Find or mend a namespace's open runs whose workflows Temporal is not running.",
 			Description: "Workers do the same by themselves, a few runs at a time.",
-			Tests:       []string{"TestReconcileEndsTerminatedRunsAndRestartsLostOnes"},
 		}, s.reconcile),
 	)
 }

@@ -71,7 +71,6 @@ func (s *Service) Operations() []*op.Operation {
 	document := func(id, route, summary string, pick func(contract.Documents) []byte) *op.Operation {
 		return op.Define(op.Spec{
 			ID: id, Route: route, Summary: summary, Needs: authz.Nothing, Effect: op.Read, MCP: op.Resource,
-			Tests: []string{"TestServedContractIsTheCommittedOne"},
 		}, func(context.Context, *op.Call, op.None) (json.RawMessage, error) {
 			d, err := documents()
 			return pick(d), err
@@ -81,22 +80,18 @@ func (s *Service) Operations() []*op.Operation {
 		op.Define(op.Spec{
 			ID: "get_health", Route: "GET /health", Needs: authz.Nothing, Effect: op.Read,
 			Summary: "Tell that the process is alive.",
-			Tests:   []string{"TestSystemRoutesDescribeTheServerAndTheCaller"},
 		}, func(context.Context, *op.Call, op.None) (Health, error) { return Health{"ok"}, nil }),
 		op.Define(op.Spec{
 			ID: "get_readiness", Route: "GET /ready", Needs: authz.Nothing, Effect: op.Read, MCP: op.Resource,
 			Summary: "Tell whether the server and what it depends on are ready.",
-			Tests:   []string{"TestSystemRoutesDescribeTheServerAndTheCaller"},
 		}, s.ready),
 		op.Define(op.Spec{
 			ID: "get_info", Route: "GET /v1/info", Needs: authz.Credential, Effect: op.Read, MCP: op.Resource,
 			Summary: "Give the server's version, capabilities and limits.",
-			Tests:   []string{"TestSystemRoutesDescribeTheServerAndTheCaller"},
 		}, s.info),
 		op.Define(op.Spec{
 			ID: "whoami", Route: "GET /v1/whoami", Needs: authz.Credential, Effect: op.Read, MCP: op.Tool,
 			Summary: "Give the caller's tenant, subject, credential and grants.",
-			Tests:   []string{"TestSystemRoutesDescribeTheServerAndTheCaller"},
 		}, func(_ context.Context, c *op.Call, _ op.None) (authz.Caller, error) { return *c.Caller, nil }),
 		document("get_openapi", "GET /openapi.json", "Give the OpenAPI 3.1 document.",
 			func(d contract.Documents) []byte { return d.OpenAPI }),

@@ -19,32 +19,27 @@ import (
 
 // Operations declares the trace routes.
 func (s *Service) Operations() []*op.Operation {
-	const filtered = "TestTracesAreFilteredPagedSummarisedAndExported"
 	return op.Group("traces",
 		op.Define(op.Spec{
 			ID: "list_traces", Route: "GET /v1/traces",
 			Needs: authz.TracesRead, Effect: op.Read, MCP: op.Tool,
 			Summary:     "List the records of mutations, searches, provider calls and refusals, newest first.",
 			Description: "A caller with traces_read on namespace * also gets those that have no namespace.",
-			Tests:       []string{filtered, "TestMutationsSearchesAndRefusalsLeaveARecordWithoutTheirText"},
 		}, s.list),
 		op.Define(op.Spec{
 			ID: "summarize_traces", Route: "GET /v1/traces/summary",
 			Needs: authz.TracesRead, Effect: op.Read, MCP: op.Tool,
 			Summary: "Count the traces of each operation by outcome, with their durations.",
-			Tests:   []string{filtered},
 		}, s.summarize),
 		op.Define(op.Spec{
 			ID: "export_traces", Route: "GET /v1/traces/export", Download: op.JSONLines,
 			Needs: authz.TracesRead, Effect: op.Read,
 			Summary: "Stream traces, newest first, one on each line.",
-			Tests:   []string{filtered},
 		}, s.export),
 		op.Define(op.Spec{
 			ID: "get_trace", Route: "GET /v1/traces/{trace_id}",
 			Needs: authz.TracesRead, Effect: op.Read, MCP: op.Tool,
 			Summary: "Give a trace by its id, or the first that has that trace_id.",
-			Tests:   []string{"TestTracesAreSeenOnlyWithTheirGrant"},
 		}, s.get),
 	)
 }

@@ -31,25 +31,21 @@ type Service struct {
 
 // Operations declares the artifact routes.
 func (s *Service) Operations() []*op.Operation {
-	const saved = "TestAHandlersArtifactsAreListedAndDownloaded"
 	return []*op.Operation{
 		op.Define(op.Spec{
 			ID: "save_artifact", Route: "POST /v1/leases/artifact", Group: "leases", Upload: op.Multipart,
 			Needs: authz.RunWork, Effect: op.Idempotent,
 			Summary: "Store a file on the leased run, in place of any with that name.",
-			Tests:   []string{saved, "TestALeaseThatEndsDuringAnUploadSavesNothing"},
 		}, s.save, runs.LocatedByLease[protocol.SaveArtifact](s.Runs)),
 		op.Define(op.Spec{
 			ID: "list_run_artifacts", Route: "GET /v1/runs/{run_id}/artifacts", Group: "runs",
 			Needs: authz.RunRead, Jobs: true, Effect: op.Read, MCP: op.Tool,
 			Summary: "List the files that a run has saved, by name.",
-			Tests:   []string{saved},
 		}, s.list, runs.Located[listInput](s.Runs)),
 		op.Define(op.Spec{
 			ID: "get_run_artifact", Route: "GET /v1/runs/{run_id}/artifacts/{artifact_id}", Group: "runs", Download: op.Binary,
 			Needs: authz.RunRead, Jobs: true, Effect: op.Read,
 			Summary: "Download a file that a run has saved, or a range of it.",
-			Tests:   []string{saved},
 		}, s.get, runs.Located[getInput](s.Runs)),
 	}
 }

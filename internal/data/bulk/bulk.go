@@ -44,7 +44,6 @@ func New(registry *op.Registry, r *records.Service, jobs *runs.Service, store *b
 
 // Operations declares the import and export routes.
 func (s *Service) Operations() []*op.Operation {
-	const roundTrip = "TestAnExportImportsBackEqual"
 	return op.Group("records",
 		op.Define(op.Spec{
 			ID: "import_records", Route: "POST /v1/collections/{collection}/import", Upload: op.JSONLines, Status: http.StatusAccepted,
@@ -52,14 +51,12 @@ func (s *Service) Operations() []*op.Operation {
 			Summary: "Add or replace records from JSON Lines.",
 			Description: `A line is a record as write_records takes it, or {"edge": {source, type, target}}. ` +
 				"A bad line fails the run before anything is written. The run's result is {records, edges}.",
-			Tests: []string{roundTrip, "TestABadLineIsNamedAndNothingIsImported", "TestAnImportResumesAfterItsWorkerStops"},
 		}, collections.On(s.Service.Service, s.startImport)),
 		op.Define(op.Spec{
 			ID: "export_records", Route: "GET /v1/collections/{collection}/export", Download: op.JSONLines,
 			Needs: authz.RecordsRead, Effect: op.Read, Traced: true,
 			Summary:     "Download every record with its vector, and then every edge, as import_records takes them.",
 			Description: "It is not a snapshot: what is written meanwhile may or may not be in it.",
-			Tests:       []string{roundTrip},
 		}, collections.On(s.Service.Service, s.export)),
 	)
 }

@@ -15,7 +15,6 @@ import (
 
 // Operations declares the collection routes.
 func (s *Service) Operations() []*op.Operation {
-	const made = "TestCollectionsAreMadeOnceAndDeletedWhole"
 	readers := []authz.Capability{authz.CollectionsAdmin}
 	return op.Group("collections",
 		op.Define(op.Spec{
@@ -24,13 +23,11 @@ func (s *Service) Operations() []*op.Operation {
 			Summary: "Make a collection of records, unless it exists with these settings.",
 			Description: "Settings never change. An embedding by any provider but builtin also needs provider_run, " +
 				"as whoever then writes or searches the collection calls that provider.",
-			Tests: []string{made, "TestCollectionsEmbedThroughTheirProvider"},
 		}, s.put),
 		op.Define(op.Spec{
 			ID: "get_collection", Route: "GET /v1/collections/{collection}",
 			Needs: authz.RecordsRead, Or: readers, Effect: op.Read, MCP: op.Tool,
 			Summary: "Give a collection's settings, counts and index state.",
-			Tests:   []string{made, "TestVectorsStoredWithoutPgvectorAreIndexedOnceItIsThere"},
 		}, func(ctx context.Context, c *op.Call, in Ref) (CollectionInfo, error) {
 			return s.describe(ctx, c, in.Collection)
 		}),
@@ -38,13 +35,11 @@ func (s *Service) Operations() []*op.Operation {
 			ID: "list_collections", Route: "GET /v1/collections",
 			Needs: authz.RecordsRead, Or: readers, Effect: op.Read, MCP: op.Tool,
 			Summary: "List collections by name.",
-			Tests:   []string{made},
 		}, s.list),
 		op.Define(op.Spec{
 			ID: "delete_collection", Route: "DELETE /v1/collections/{collection}",
 			Needs: authz.CollectionsAdmin, Effect: op.Idempotent, MCP: op.OptInTool,
 			Summary: "Delete a collection with its records and edges, if there is one. Objects stay.",
-			Tests:   []string{made},
 		}, s.delete),
 	)
 }

@@ -23,31 +23,26 @@ type Service struct{ *collections.Service }
 
 // Operations declares the graph routes.
 func (s *Service) Operations() []*op.Operation {
-	const counted = "TestEdgesAreCountedAndDangleWithoutTheirRecords"
 	return op.Group("graph",
 		op.Define(op.Spec{
 			ID: "write_edges", Route: "POST /v1/collections/{collection}/edges",
 			Needs: authz.RecordsWrite, Effect: op.Idempotent, MCP: op.OptInTool,
 			Summary: "Add typed edges between records, or replace their metadata, all or none.",
-			Tests:   []string{counted},
 		}, collections.On(s.Service, s.write)),
 		op.Define(op.Spec{
 			ID: "delete_edges", Route: "POST /v1/collections/{collection}/edges/delete",
 			Needs: authz.RecordsWrite, Effect: op.Idempotent, MCP: op.OptInTool,
 			Summary: "Delete edges.",
-			Tests:   []string{counted},
 		}, collections.On(s.Service, s.delete)),
 		op.Define(op.Spec{
 			ID: "traverse_graph", Route: "POST /v1/collections/{collection}/traverse",
 			Needs: authz.RecordsRead, Effect: op.Read, Traced: true, MCP: op.Tool,
 			Summary: "Follow edges from some records, breadth first, and give the records reached.",
-			Tests:   []string{"TestAWalkThroughCyclesEnds", "TestAWalkKeepsToItsBounds"},
 		}, collections.On(s.Service, s.traverse)),
 		op.Define(op.Spec{
 			ID: "get_graph", Route: "GET /v1/collections/{collection}/graph",
 			Needs: authz.RecordsRead, Effect: op.Read, MCP: op.Tool,
 			Summary: "Count a collection's edges by type, and list those that lack a record.",
-			Tests:   []string{counted},
 		}, collections.On(s.Service, s.describe)),
 	)
 }

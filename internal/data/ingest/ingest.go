@@ -33,14 +33,12 @@ func (s *Service) Operations() []*op.Operation {
 			Needs: authz.RecordsWrite, Effect: op.Keyed, MCP: op.Task,
 			Summary:     "Cut a document into chunks, embed them, and replace its earlier chunks with them.",
 			Description: "Chunk n is the record <document_id>#<n>. The run's result is {document_id, chunks, deleted, superseded}.",
-			Tests:       []string{"TestAShorterVersionLeavesNoneOfTheOldChunks", "TestAnOlderVersionNeverReplacesANewerOne"},
 		}, collections.On(on, s.startText), op.Plans(collections.On(on, s.planText))),
 		op.Define(op.Spec{
 			ID: "ingest_record_artifact", Route: "POST /v1/collections/{collection}/ingest-artifact", Upload: op.Multipart, Status: http.StatusAccepted,
 			Needs: authz.RecordsWrite, Effect: op.Keyed,
 			Summary:     "Store a file as an object, with a record that describes it: both or neither.",
 			Description: "It also needs objects_write. The run's result is {id, object, size, sha256, content_type}.",
-			Tests:       []string{"TestACrashBetweenAnObjectAndItsRecordHeals", "TestTheSameKeyWithOtherBytesIsAConflict"},
 		}, collections.On(on, s.startArtifact)),
 	)
 }

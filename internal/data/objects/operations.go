@@ -21,25 +21,21 @@ func (s *Service) Operations() []*op.Operation {
 			Needs: authz.ObjectsWrite, Effect: op.Keyed,
 			Summary:     "Store the request's body, and its content type, as an object.",
 			Description: "A bucket exists as soon as it is named.",
-			Tests:       []string{"TestObjectsComeBackAsTheyWent", "TestAnUploadThatBreaksOffLeavesNothing", "TestObjectConditionsHold"},
 		}, s.put),
 		op.Define(op.Spec{
 			ID: "get_object", Route: "GET /v1/buckets/{bucket}/object", Download: op.Binary,
 			Needs: authz.ObjectsRead, Effect: op.Read,
 			Summary: "Download an object, or a range of it.",
-			Tests:   []string{"TestObjectsComeBackAsTheyWent", "TestADownloadIsNeverAPage"},
 		}, s.get),
 		op.Define(op.Spec{
 			ID: "delete_object", Route: "DELETE /v1/buckets/{bucket}/object",
 			Needs: authz.ObjectsWrite, Effect: op.Idempotent, MCP: op.OptInTool,
 			Summary: "Delete an object, if there is one.",
-			Tests:   []string{"TestObjectConditionsHold"},
 		}, s.delete),
 		op.Define(op.Spec{
 			ID: "list_objects", Route: "GET /v1/buckets/{bucket}/objects",
 			Needs: authz.ObjectsRead, Effect: op.Read, MCP: op.Tool,
 			Summary: "List a bucket's objects in the order of their keys.",
-			Tests:   []string{"TestKeysStayInsideTheirBucket"},
 		}, s.list),
 	)
 }

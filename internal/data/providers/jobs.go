@@ -38,7 +38,6 @@ func (s *Service) JobOperations(r *runs.Service) []*op.Operation {
 			Needs: authz.ProviderRun, Effect: op.Keyed, MCP: op.Task,
 			Summary:     "Probe a provider, and the models named.",
 			Description: "The run's result is the qualification, which get_provider then gives too. A failed check does not fail the run.",
-			Tests:       []string{"TestQualificationFindsAProviderThatMixesUpItsVectors"},
 		}, func(ctx context.Context, c *op.Call, in qualifyInput) (runs.Run, error) {
 			return r.StartJob(ctx, c, func(pgx.Tx) (runs.Job, error) {
 				_, err := s.endpointForProbe(c.Tenant, in.Probe)
@@ -50,7 +49,6 @@ func (s *Service) JobOperations(r *runs.Service) []*op.Operation {
 			Needs: authz.ProviderRun, Effect: op.Keyed, MCP: op.Task,
 			Summary:     "Ask a model for one chat completion.",
 			Description: "The run's result is {model, content, refusal, finish_reason, usage, latency_ms}. Usage that the provider did not report is null.",
-			Tests:       []string{"TestAChatRunOutlastsAnOutageAndReportsItsUsage"},
 		}, func(ctx context.Context, c *op.Call, in chatInput) (runs.Run, error) {
 			return r.StartJob(ctx, c, func(pgx.Tx) (runs.Job, error) {
 				if kind := jsontext.Value(in.JSONSchema).Kind(); len(in.JSONSchema) > 0 && kind != '{' && kind != 'n' {

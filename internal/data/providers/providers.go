@@ -47,13 +47,11 @@ func (s *Service) Operations() []*op.Operation {
 			ID: "list_providers", Route: "GET /v1/providers",
 			Needs: authz.ProviderRead, Effect: op.Read, MCP: op.Tool,
 			Summary: "List the model providers that the operator offers this tenant.",
-			Tests:   []string{"TestProvidersShowNoSecretAndKeepToTheirTenants"},
 		}, s.list),
 		op.Define(op.Spec{
 			ID: "get_provider", Route: "GET /v1/providers/{provider}",
 			Needs: authz.ProviderRead, Effect: op.Read, MCP: op.Tool,
 			Summary: "Give a provider's limits and its last qualification.",
-			Tests:   []string{"TestProvidersShowNoSecretAndKeepToTheirTenants"},
 		}, func(ctx context.Context, c *op.Call, in Ref) (Provider, error) {
 			return s.describe(ctx, c.Tenant, in.Provider)
 		}),
@@ -61,13 +59,11 @@ func (s *Service) Operations() []*op.Operation {
 			ID: "list_provider_models", Route: "GET /v1/providers/{provider}/models",
 			Needs: authz.ProviderRead, Effect: op.Read, MCP: op.Tool,
 			Summary: "List the models that the operator allows, or else all that the provider has.",
-			Tests:   []string{"TestProvidersShowNoSecretAndKeepToTheirTenants"},
 		}, s.listModels),
 		op.Define(op.Spec{
 			ID: "create_embeddings", Route: "POST /v1/embeddings", Timeout: CallTimeout,
 			Needs: authz.ProviderRun, Effect: op.Idempotent, MCP: op.OptInTool,
 			Summary: "Embed a batch of texts. Nothing is stored.",
-			Tests:   []string{"TestEmbeddingsKeepTheirOrderAcrossBatches", "TestProviderFailuresAreExplained"},
 		}, func(ctx context.Context, c *op.Call, in embedInput) (Embeddings, error) {
 			if i := slices.Index(in.Texts, ""); i >= 0 {
 				return Embeddings{}, problem.Invalid(fmt.Sprintf("texts[%d]", i), "is empty")

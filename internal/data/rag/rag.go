@@ -33,13 +33,11 @@ func (s *Service) Operations() []*op.Operation {
 			Needs: authz.RecordsRead, Effect: op.Read, Traced: true, MCP: op.Tool,
 			Summary:     "Give the passages that best match a query, inside a size budget, with citations.",
 			Description: "With graph, records linked to the hits follow them.",
-			Tests:       []string{"TestEveryCitationPointsAtItsText", "TestContextFollowsEdgesInsideItsFilter"},
 		}, collections.OnRemembered(s.Search.Service, s.context)),
 		op.Define(op.Spec{
 			ID: "build_prompt", Route: "POST /v1/collections/{collection}/prompt", Timeout: providers.CallTimeout,
 			Needs: authz.RecordsRead, Effect: op.Read, Traced: true, MCP: op.Tool,
 			Summary: "Give a query and its context as chat messages, with the citations.",
-			Tests:   []string{"TestAPassageCannotLeaveItsPlaceInThePrompt"},
 		}, collections.OnRemembered(s.Search.Service, s.prompt)),
 	)
 }

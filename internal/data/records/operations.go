@@ -23,26 +23,22 @@ func (s *Service) Operations() []*op.Operation {
 			Needs: authz.RecordsWrite, Effect: op.Keyed, MCP: op.OptInTool,
 			Summary:     "Add or replace records, all or none.",
 			Description: "They are searchable once this answers.",
-			Tests:       []string{"TestRecordsComeBackAsTheyWereSpelled", "TestARefusedBatchChangesNothing", "TestWritersDoNotWaitForEachOther"},
 		}, collections.On(s.Service, s.write)),
 		op.Define(op.Spec{
 			ID: "read_records", Route: "POST /v1/collections/{collection}/records/read",
 			Needs: authz.RecordsRead, Effect: op.Read, MCP: op.Tool,
 			Summary: "Give records by their ids.",
-			Tests:   []string{"TestRecordsComeBackAsTheyWereSpelled"},
 		}, collections.On(s.Service, s.read)),
 		op.Define(op.Spec{
 			ID: "query_records", Route: "POST /v1/collections/{collection}/records/query",
 			Needs: authz.RecordsRead, Effect: op.Read, MCP: op.Tool,
 			Summary: "List the records that pass a filter, in the order of their ids.",
-			Tests:   []string{"TestFiltersSelectWhatTheySay", "TestPagesEndEarlyWhenRecordsAreLarge"},
 		}, collections.On(s.Service, s.query)),
 		op.Define(op.Spec{
 			ID: "delete_records", Route: "POST /v1/collections/{collection}/records/delete", Timeout: providers.CallTimeout,
 			Needs: authz.RecordsWrite, Effect: op.Keyed, MCP: op.OptInTool,
 			Summary:     "Delete records by ids, by document or by filter.",
 			Description: "A record must meet all that is given. Its edges stay, dangling, and so does its object.",
-			Tests:       []string{"TestDeletesKeepCountsAndSearchesTrue"},
 		}, collections.On(s.Service, s.delete)),
 	)
 }

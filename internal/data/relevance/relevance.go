@@ -36,7 +36,6 @@ func (s *Service) Operations() []*op.Operation {
 		Needs: authz.RecordsRead, Effect: op.Keyed, MCP: op.Task,
 		Summary:     "Measure one or two search settings against relevance judgements.",
 		Description: "The run's result is {k, unknown_ids, settings: [{name, ndcg, recall, mrr, queries: [{id, ndcg, recall, mrr}]}]}.",
-		Tests:       []string{"TestAnEvaluationScoresEachQueryAndTheirMean", "TestADocumentCountsOnceHoweverManyOfItsChunksAreFound"},
 	}, collections.On(s.Search.Service, s.start)))
 }
 

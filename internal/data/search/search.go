@@ -31,7 +31,6 @@ func (s *Service) Operations() []*op.Operation {
 		ID: "search_records", Route: "POST /v1/collections/{collection}/search", Timeout: providers.CallTimeout,
 		Needs: authz.RecordsRead, Effect: op.Read, Traced: true, MCP: op.Tool,
 		Summary: "Find the records of a collection that best match a query, best first.",
-		Tests:   []string{"TestLexicalScoresAreBM25", "TestVectorSearchAgreesWithAndWithoutPgvector", "TestAFilterAppliesBeforeTheLimit"},
 	}, collections.OnRemembered(s.Service, s.search)))
 }
 

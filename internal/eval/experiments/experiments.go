@@ -51,7 +51,6 @@ func (s *Service) Operations() []*op.Operation {
 		Description: "Only the policy's evaluator may, with run_start on the handler. " +
 			"The handler gets {case_id, input, arm, baseline_revision, instructions} and returns {utility, cost_units, latency_ms?}. " +
 			"The run's result is {procedure, cases_used, cases_saved, cases_skipped}. A procedure has one open experiment at a time.",
-		Tests: []string{"TestExperimentDecidesAsAnImportWould", "TestExperimentIsRefusedBeforeAnythingRuns", "TestCrashesChangeNoReceipt"},
 	}, s.start))
 }
 

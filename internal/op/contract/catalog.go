@@ -13,6 +13,7 @@ import (
 // catalog classifies every operation: who may call it, whether it may be retried,
 // what it is called in each SDK and on MCP, and which tests vouch for it.
 func catalog(operations []*op.Operation) object {
+	evidence := Evidence()
 	entries := make([]object, len(operations))
 	for i, o := range operations {
 		schemas := object{"request": nil, "response": modelRef(o.Result)}
@@ -41,7 +42,7 @@ func catalog(operations []*op.Operation) object {
 			"schemas":         schemas,
 			"sdk":             object{"python": o.ID, "typescript": o.ID[:1] + pascal(o.ID)[1:]},
 			"mcp":             mcp,
-			"tests":           o.Tests,
+			"tests":           append([]string{}, evidence[o.ID]...),
 		}
 		if o.ReplacedBy != "" {
 			entries[i]["replaced_by"] = o.ReplacedBy

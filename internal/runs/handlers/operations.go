@@ -25,26 +25,22 @@ func (s *Service) Operations() []*op.Operation {
 			Needs: authz.RunWork, Effect: op.Idempotent,
 			Summary:     "Register a version of a handler.",
 			Description: "Workers call this as they start. A changed schema needs a new version.",
-			Tests:       []string{"TestChangedSchemaNeedsANewVersion", "TestBadHandlersAreRefused"},
 		}, s.register),
 		op.Define(op.Spec{
 			ID: "list_handlers", Route: "GET /v1/handlers",
 			Needs: authz.RunRead, Or: users, FiltersByGrant: true, Effect: op.Read, MCP: op.Tool,
 			Summary: "List the handlers that runs can be started on, with their input schemas and whether a worker is polling.",
-			Tests:   []string{"TestHandlersAreListedAsTheCallerMaySeeThem"},
 		}, s.list),
 		op.Define(op.Spec{
 			ID: "get_handler", Route: "GET /v1/handlers/{handler}",
 			Needs: authz.RunRead, Or: users, Effect: op.Read, MCP: op.Tool,
 			Summary: "Give one version of a handler, the highest by default.",
-			Tests:   []string{"TestChangedSchemaNeedsANewVersion"},
 		}, s.get),
 		op.Define(op.Spec{
 			ID: "delete_handler", Route: "DELETE /v1/handlers/{handler}",
 			Needs: authz.RunWork, Effect: op.Idempotent,
 			Summary:     "Delete one version of a handler, or all of them by default.",
 			Description: "No new run starts on it. Its open runs can still be leased and finished.",
-			Tests:       []string{"TestOpenRunsOfADeletedHandlerStillFinish"},
 		}, s.delete),
 	)
 }

@@ -70,6 +70,7 @@ func (c Client) Try(route string, body any, headers ...string) (Response, error)
 	}
 	defer response.Body.Close()
 	content, err = io.ReadAll(response.Body)
+	noteResponse(c.T, request, response.StatusCode)
 	return Response{c.T, response.StatusCode, response.Header, content}, err
 }
 

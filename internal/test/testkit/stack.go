@@ -29,6 +29,7 @@ type Stack struct {
 // New returns an installation with one frontend, in this process, and neither Temporal nor a worker.
 func New(t testing.TB, configure ...func(*server.Settings)) *Stack {
 	t.Helper()
+	TrackCalls(t)
 	s := &Stack{Client: Client{T: t}, Settings: server.DefaultSettings()}
 	s.Settings.Temporal.Address, s.Settings.Temporal.TaskQueue = NoTemporal, token.New("test")
 	s.Settings.Examples, s.Settings.MCP, s.Settings.MCPLegacy, s.Settings.MCPAllow = true, true, true, []string{"*"}
@@ -110,6 +111,7 @@ func (s *Stack) role(run func(context.Context, *server.Server) error) (stop func
 	log := slog.New(slog.NewTextHandler(s.T.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	srv, err := server.Open(ctx, s.Settings, log)
 	Check(s.T, err)
+	srv.Observe(observeCalls(s.T))
 	done := make(chan error, 1)
 	go func() { done <- run(ctx, srv) }()
 	stop = sync.OnceFunc(func() {
