@@ -18,6 +18,7 @@ func TestMain(m *testing.M) { Main(m) }
 // entry is an operation in the catalog.
 type entry struct {
 	ID, Group    string
+	Idempotency  string
 	REST         struct{ Method, Path string }
 	MCP          struct{ Exposure, Tool string }
 	Capabilities []string

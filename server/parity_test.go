@@ -65,15 +65,51 @@ func (s *schema) sample(defs map[string]*schema) any {
 	return 1
 }
 
+// tool is an operation that is on both surfaces.
+type tool struct {
+	entry
+	input      schema
+	parameters []parameter
+}
+
+type parameter struct{ Name, In string }
+
+func tools(t *testing.T, c Client) (all []tool) {
+	var openAPI struct {
+		Paths map[string]map[string]struct{ Parameters []parameter }
+	}
+	committed(t, "openapi.json", &openAPI)
+	var listed []struct {
+		Name        string
+		InputSchema json.RawMessage
+	}
+	c.MCP("tools/list", nil).Decode("result.tools", &listed)
+	inputs := map[string]json.RawMessage{}
+	for _, l := range listed {
+		inputs[l.Name] = l.InputSchema
+	}
+	for _, e := range catalog(t) {
+		if e.MCP.Tool == "" {
+			continue
+		}
+		next := tool{entry: e, parameters: openAPI.Paths[e.REST.Path][strings.ToLower(e.REST.Method)].Parameters}
+		if err := json.Unmarshal(inputs[e.MCP.Tool], &next.input); err != nil {
+			t.Fatalf("%s is in the catalog and not in tools/list: %v", e.MCP.Tool, err)
+		}
+		all = append(all, next)
+	}
+	return all
+}
+
 // overREST sends a tool's arguments to its operation's route, each where OpenAPI puts it.
-func overREST(c Client, e entry, parameters []struct{ Name, In string }, arguments Object) Response {
+func (e tool) overREST(c Client, arguments Object) Response {
 	path, query, body := e.REST.Path, url.Values{}, Object{}
 	for name, value := range arguments {
-		i := slices.IndexFunc(parameters, func(p struct{ Name, In string }) bool { return p.Name == name })
+		i := slices.IndexFunc(e.parameters, func(p parameter) bool { return p.Name == name })
 		switch {
 		case i < 0:
 			body[name] = value
-		case parameters[i].In == "path":
+		case e.parameters[i].In == "path":
 			path = strings.Replace(path, "{"+name+"}", fmt.Sprint(value), 1)
 		default:
 			query.Set(name, fmt.Sprint(value))
@@ -98,40 +134,19 @@ func decision(r Response, at string) string {
 func TestRESTAndMCPDecideAlikeForEveryTool(t *testing.T) {
 	t.Parallel()
 	s := NewShipped(t)
-	var openAPI struct {
-		Paths map[string]map[string]struct{ Parameters []struct{ Name, In string } }
-	}
-	committed(t, "openapi.json", &openAPI)
-	var tools []struct {
-		Name        string
-		InputSchema json.RawMessage
-	}
-	s.MCP("tools/list", nil).Decode("result.tools", &tools)
-	inputs := map[string]json.RawMessage{}
-	for _, tool := range tools {
-		inputs[tool.Name] = tool.InputSchema
-	}
 	callers := map[string]Client{
 		"no credential":   s.With(""),
 		"no capability":   s.As("acme", "x"),
 		"wrong namespace": s.As("acme", "x", "*:elsewhere", "procedure_evaluate:elsewhere"),
 		"wrong handler":   s.As("acme", "x", "*:*:another"),
-		"another tenant":  s.As("other", "x", "*", "procedure_evaluate:default"),
 		"allowed":         s.Client,
 	}
 	tried := 0
-	for _, e := range catalog(t) {
-		if e.MCP.Tool == "" {
-			continue
-		}
-		var input schema
-		if err := json.Unmarshal(inputs[e.MCP.Tool], &input); err != nil {
-			t.Fatalf("%s is in the catalog and not in tools/list: %v", e.MCP.Tool, err)
-		}
+	for _, e := range tools(t, s.Client) {
 		for who, c := range callers {
 			// Each surface gets a run of its own, since a call may end it.
 			arguments := func() Object {
-				made := input.sample(input.Defs).(Object)
+				made := e.input.sample(e.input.Defs).(Object)
 				if made["run_id"] != nil {
 					made["run_id"] = s.Do("POST /v1/runs", Object{"handler": "echo", "start_at": time.Now().Add(time.Hour)}).Text("id")
 				}
@@ -140,7 +155,7 @@ func TestRESTAndMCPDecideAlikeForEveryTool(t *testing.T) {
 				}
 				return made
 			}
-			rest := overREST(c, e, openAPI.Paths[e.REST.Path][strings.ToLower(e.REST.Method)].Parameters, arguments())
+			rest := e.overREST(c, arguments())
 			mcp := c.Tool(e.MCP.Tool, arguments())
 			got := decision(rest, "")
 			// A deletion over REST may have removed what MCP then looks for.
@@ -151,22 +166,21 @@ func TestRESTAndMCPDecideAlikeForEveryTool(t *testing.T) {
 			if mcp.Raw("error") != "" || rest.Status >= 500 {
 				t.Errorf("%s with %s failed:\n%s\n%s", e.ID, who, rest.Body, mcp.Body)
 			}
-			if want := expected(e, who, slices.Contains(input.Required, "run_id")); !slices.Contains(want, got) {
+			if want := expected(e, who); !slices.Contains(want, got) {
 				t.Errorf("%s with %s: %s, want %v: %s", e.ID, who, got, want, rest.Body)
 			}
 			tried++
 		}
 	}
-	Equal(t, tried >= 6*20, true)
+	Equal(t, tried >= 5*20, true)
 }
 
-func expected(e entry, who string, onARun bool) []string {
+// expected lists the decisions that a caller of the first tenant may get. Another tenant has a test of its own.
+func expected(e tool, who string) []string {
 	switch {
 	case who == "no credential":
 		return []string{"unauthenticated"}
-	case who == "another tenant" && onARun:
-		return []string{"not found"}
-	case who == "allowed" || who == "another tenant" || e.Capabilities[0] == "authenticated":
+	case who == "allowed" || e.Capabilities[0] == "authenticated":
 		return []string{"let through", "not found"}
 	case who == "wrong handler" && (e.ID == "list_runs" || e.ID == "list_handlers"):
 		return []string{"let through"} // These list what the grant covers.

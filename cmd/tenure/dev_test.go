@@ -46,7 +46,7 @@ func TestDevComesBackFromAKillWithItsKeyAndItsRuns(t *testing.T) {
 
 	waiting := c.Start("approval", Object{"message": "?"})
 	c.Reaches(waiting, "waiting")
-	interrupted := midway(c)
+	interrupted := untilInterrupted(c, env["TENURE_DATABASE_URL"])
 	first.Kill()
 	second := Spawn(t, in("sh", "-c", `. ./.tenure/env && exec "$0" dev --port "$1"`, Binary(t), port))
 	second.Await("curl")

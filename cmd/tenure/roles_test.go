@@ -2,11 +2,14 @@ package main_test
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/jackc/pgx/v5"
 
 	. "github.com/tenure/tenure/internal/test/testkit"
 	"github.com/tenure/tenure/server"
@@ -33,6 +36,19 @@ func midway(c Client) string {
 	return id
 }
 
+// untilInterrupted starts a countdown that cannot end before its worker is stopped, and returns once a step is done.
+// Its first attempt has an hour of steps to do. The input is then cut to 8 steps, which only a later attempt reads.
+func untilInterrupted(c Client, databaseURL string) string {
+	id := c.Start("countdown", Object{"steps": 10_000, "step_ms": 400})
+	Eventually(c.T, "a step is done", func() bool { return strings.Contains(c.History(id), "step") })
+	db, err := pgx.Connect(c.T.Context(), databaseURL)
+	Check(c.T, err)
+	defer db.Close(c.T.Context())
+	_, err = db.Exec(c.T.Context(), `UPDATE runs SET input = '{"steps": 8, "step_ms": 400}' WHERE id = $1`, id)
+	Check(c.T, err)
+	return id
+}
+
 // resumed checks that a countdown was interrupted and succeeded. Each of its steps stores
 // the time, so one that ran again after it had finished would be a conflict and fail the run.
 func resumed(c Client, id, interruption string) {
@@ -40,7 +56,8 @@ func resumed(c Client, id, interruption string) {
 	c.Ended(id, "succeeded")
 	history := c.History(id)
 	Contains(c.T, history, interruption+" attempt_started")
-	Equal(c.T, strings.Count(history, "step"), 8)
+	before, _, _ := strings.Cut(history, interruption)
+	Equal(c.T, strings.Count(history, "step"), max(8, strings.Count(before, "step")))
 }
 
 func TestKilledWorkersRunGoesOnFromItsLastStep(t *testing.T) {
@@ -49,14 +66,14 @@ func TestKilledWorkersRunGoesOnFromItsLastStep(t *testing.T) {
 	worker := s.WorkerProcess()
 	waiting := s.Start("approval", Object{"message": "?"})
 	s.Reaches(waiting, "waiting")
-	id := midway(s.Client)
+	id := untilInterrupted(s.Client, s.Settings.DatabaseURL)
 	worker.Kill()
 	Equal(t, s.Run(id).Text("status"), "running")
 	worker = s.WorkerProcess()
 	resumed(s.Client, id, "attempt_failed")
 	Equal(t, s.Run(waiting).Text("status"), "waiting")
 
-	id = midway(s.Client)
+	id = untilInterrupted(s.Client, s.Settings.DatabaseURL)
 	worker.Signal(syscall.SIGTERM)
 	Equal(t, worker.Wait(), 0)
 	s.WorkerProcess()
@@ -119,11 +136,43 @@ func TestCallersGet503WhilePostgresIsDownAndNoProcessDies(t *testing.T) {
 func TestFrontendAnswersItsLongPollsAsItDrains(t *testing.T) {
 	t.Parallel()
 	s := New(t)
-	process, c := s.ServeProcess(FreeAddress(t), "--drain-delay", "3s")
+	process, c := s.ServeProcess(FreeAddress(t), "--drain-delay", "0s")
 	id := c.Start("echo", 1)
+
+	// The lock holds the poll inside the frontend, which shows that it has arrived.
+	lock, err := s.DB.Begin(t.Context())
+	Check(t, err)
+	defer lock.Rollback(t.Context()) //nolint:errcheck // It is committed below unless the test fails.
+	_, err = lock.Exec(t.Context(), `LOCK TABLE api_keys`)
+	Check(t, err)
+	answers := make(chan Response, 1)
+	go func() {
+		answer, _ := c.Try("GET /v1/runs/"+id+"?wait_seconds=60", nil)
+		answers <- answer
+	}()
+	Eventually(t, "the poll has arrived", func() (waiting bool) {
+		Check(t, s.DB.QueryRow(t.Context(), `
+			SELECT count(*) > 0 FROM pg_locks l JOIN pg_database d ON d.oid = l.database
+			WHERE datname = current_database() AND relation = 'api_keys'::regclass AND NOT granted`).Scan(&waiting))
+		return waiting
+	})
 	process.Signal(syscall.SIGTERM)
-	Equal(t, c.Do("GET /v1/runs/"+id+"?wait_seconds=60", nil).Want(200).Text("status"), "queued")
+	Check(t, lock.Commit(t.Context()))
+	answer := Receive(t, answers)
+	Equal(t, answer.Status, 200)
+	Equal(t, answer.Text("status"), "queued")
 	Equal(t, process.Wait(), 0)
+}
+
+func TestFrontendServesNewRequestsDuringItsDrainDelay(t *testing.T) {
+	t.Parallel()
+	process, c := New(t).ServeProcess(FreeAddress(t), "--drain-delay", "1h")
+	process.Signal(syscall.SIGTERM)
+	Eventually(t, "the frontend closes each connection after its answer", func() bool {
+		response, err := http.Get(c.URL + "/health")
+		return err == nil && response.Body.Close() == nil && response.Close
+	})
+	Equal(t, c.Run(c.Start("echo", 1)).Text("status"), "queued")
 }
 
 func TestRunsCommandsTakeARunFromStartToEnd(t *testing.T) {

@@ -73,7 +73,9 @@ func TestParentLearnsHowItsChildEnded(t *testing.T) {
 	s.Do("POST /v1/runs/"+onlyChild(s.Client, abandoned)+"/cancel", nil).Want(202)
 	Equal(t, s.Ended(abandoned, "succeeded").Text("result"), "cancelled ")
 
-	late := s.Start("parent", childCall{Handler: "manual", TimeoutMS: 2000})
+	late := s.Start("parent", childCall{Handler: "manual", TimeoutMS: 3_600_000})
+	onlyChild(s.Client, late)
+	expireWait(s, late)
 	Equal(t, s.Ended(late, "succeeded").Text("result"), "too late")
 	Equal(t, childrenOf(s.Client, late, "status"), []string{"cancelled"})
 }
@@ -93,7 +95,9 @@ func TestEndingAParentCancelsItsDescendants(t *testing.T) {
 	s.Do("POST /v1/leases/release", held).Want(200)
 	s.Ended(grandchild, "cancelled")
 
-	timed := s.Do("POST /v1/runs", Object{"handler": "parent", "input": childCall{Handler: "manual"}, "timeout_seconds": 4}).Want(202).Text("id")
+	timed := s.Do("POST /v1/runs", Object{"handler": "parent", "input": childCall{Handler: "manual"}, "timeout_seconds": 3600}).Want(202).Text("id")
+	onlyChild(s.Client, timed)
+	expireRun(s, timed)
 	s.Ended(timed, "timed_out")
 	Equal(t, childrenOf(s.Client, timed, "status"), []string{"cancelled"})
 }

@@ -16,7 +16,7 @@ import (
 
 // blocker tells of each run that it begins, and holds one whose input is true until it is told to stop.
 func blocker(began chan<- string) tenure.Handler {
-	return tenure.NewHandler("block", tenure.Options{Lease: 3 * time.Second}, func(ctx *tenure.Context, hold bool) (any, error) {
+	return tenure.NewHandler("block", tenure.Options{Lease: time.Hour}, func(ctx *tenure.Context, hold bool) (any, error) {
 		if began <- ctx.RunID(); hold {
 			<-ctx.Done()
 		}
@@ -40,7 +40,9 @@ func TestCancelEndsQueuedRunningAndWaitingRuns(t *testing.T) {
 		Equal(t, s.Do("POST /v1/runs/"+id+"/cancel", nil).Want(202).Raw("cancel_requested"), "true")
 		s.Ended(id, "cancelled")
 		Equal(t, s.Do("POST /v1/runs/"+id+"/cancel", nil).Want(202).Text("status"), "cancelled")
-		_ = temporal.GetWorkflow(t.Context(), id, "").Get(t.Context(), nil) // It returns once the workflow has closed.
+		var end struct{ Status string }
+		Check(t, temporal.GetWorkflow(t.Context(), id, "").Get(t.Context(), &end))
+		Equal(t, end.Status, "cancelled")
 	}
 	Equal(t, s.History(queued), "created cancel_requested ended")
 	next := s.Start("block", false)
@@ -54,8 +56,9 @@ func TestTimeoutFreesTheWorker(t *testing.T) {
 	s := NewWorking(t)
 	began := make(chan string, 8)
 	s.ServeWith(tenure.Worker{Concurrency: 1}, blocker(began))
-	s.Ended(s.Start("block", false), "succeeded")
-	id := s.Do("POST /v1/runs", Object{"handler": "block", "input": true, "timeout_seconds": 5}).Text("id")
+	id := s.Do("POST /v1/runs", Object{"handler": "block", "input": true, "timeout_seconds": 3600}).Text("id")
+	Equal(t, Receive(t, began), id)
+	expireRun(s, id)
 	Equal(t, s.Ended(id, "timed_out").Text("error.code"), "timeout")
 	Equal(t, s.History(id), "created attempt_started ended")
 	s.Ended(s.Start("block", false), "succeeded")
@@ -166,9 +169,13 @@ func TestCrashBetweenStoringAResultAndTellingTemporalLosesNothing(t *testing.T) 
 	s.Settings.Temporal.Address = NoTemporal
 	mute := s.Frontend()
 	for name, attempts := range map[string]int{"first": 3, "last": 1} {
-		s.Do("PUT /v1/handlers/"+name, Object{"lease_seconds": 3, "retry": Object{"max_attempts": attempts}}).Want(200)
+		s.Do("PUT /v1/handlers/"+name, Object{"lease_seconds": 3600, "retry": Object{"max_attempts": attempts}}).Want(200)
 		id := s.Start(name, nil)
 		mute.Do("POST /v1/leases/complete", Object{"lease_token": s.Lease(name).Text("lease_token"), "result": 42}).Want(200)
+		// Nobody ends the activity, so it would time out with the lease. Failing it saves that hour.
+		var task []byte
+		Check(t, s.DB.QueryRow(t.Context(), `SELECT task_token FROM run_leases WHERE run_id = $1`, id).Scan(&task))
+		unlessClosed(s, temporal.CompleteActivity(t.Context(), task, nil, errors.New("no heartbeat")))
 		var end struct{ Status string }
 		Check(t, temporal.GetWorkflow(t.Context(), id, "").Get(t.Context(), &end))
 		Equal(t, end.Status, "succeeded")

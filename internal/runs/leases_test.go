@@ -26,7 +26,7 @@ func leaseCalls(token string) map[string]Object {
 func TestWorkerPausedPastItsLeaseCanWriteNothing(t *testing.T) {
 	t.Parallel()
 	s := NewWorking(t)
-	s.Do("PUT /v1/handlers/manual", Object{"lease_seconds": 3, "retry": Object{"initial_seconds": 0.01}}).Want(200)
+	s.Do("PUT /v1/handlers/manual", Object{"lease_seconds": 3600, "retry": Object{"initial_seconds": 0.01}}).Want(200)
 	id := s.Start("manual", nil)
 	paused := s.Lease("manual").Text("lease_token")
 	refusedEverywhere := func() {
@@ -34,6 +34,7 @@ func TestWorkerPausedPastItsLeaseCanWriteNothing(t *testing.T) {
 			s.Do("POST /v1/leases/"+route, body).Refused(409, "lease_lost")
 		}
 	}
+	expireLease(s, id)
 	s.Reaches(id, "queued")
 	refusedEverywhere()
 	second := s.Lease("manual")
