@@ -227,6 +227,8 @@ func TestBatchIsRefusedWhole(t *testing.T) {
 	p.batch(p.series("c", 1001)).Refused(400, "invalid_request", "1000")
 	Equal(t, p.read().Text("state"), "Candidate")
 	p.sound(1)
+	p.batch(wins[:3]).Want(200)
+	p.sound(4)
 }
 
 func TestBatchStopsAtTheDecision(t *testing.T) {

@@ -98,6 +98,7 @@ func TestLedgersAreKeptApart(t *testing.T) {
 	shop.Do(route+"contexts?namespace=shop", aContext).Refused(403, "forbidden", "policy_admin")
 	s.As("acme", "reader", "ledger_read").Do(route+"procedures", aProposal).Refused(403, "forbidden", "procedure_propose")
 	shop.Do(route+"policies/read?namespace=shop", Object{"id": "p"}).Want(200)
+	shop.Do(route+"contexts/read?namespace=shop", Object{"id": "context"}).Want(200)
 	Equal(t, shop.Do(route+"select?namespace=shop", Object{"policy_id": "p", "context_id": "context"}).Text("type"), "baseline")
 
 	// The same ids elsewhere are another procedure, case and evidence.

@@ -58,6 +58,7 @@ func TestTamperingIsCaught(t *testing.T) {
 		p := propose(s.Client, fmt.Sprint(i))
 		p.promote()
 		p.sound(7)
+		p.call("admissions/read", Object{"case_id": "win2"}).Want(200)
 		third := fmt.Sprintf(` WHERE sequence = 3 AND procedure = (SELECT number FROM ledger_procedures WHERE id = '%d')`, i)
 		exec(s, c.sql+third)
 		if c.careful {

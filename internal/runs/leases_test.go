@@ -39,10 +39,13 @@ func TestWorkerPausedPastItsLeaseCanWriteNothing(t *testing.T) {
 	refusedEverywhere()
 	second := s.Lease("manual")
 	Equal(t, second.Raw("attempt"), "2")
+	for _, route := range []string{"heartbeat", "checkpoint"} {
+		s.Do("POST /v1/leases/"+route, leaseCalls(second.Text("lease_token"))[route]).Want(200)
+	}
 	s.Do("POST /v1/leases/complete", Object{"lease_token": second.Text("lease_token"), "result": "second"}).Want(200)
 	refusedEverywhere()
 	Equal(t, s.Run(id).Text("result"), "second")
-	Equal(t, s.History(id), "created attempt_started attempt_failed attempt_started ended")
+	Equal(t, s.History(id), "created attempt_started attempt_failed attempt_started progress step ended")
 }
 
 func TestLeaseTokenWorksOnlyBesideItsCredential(t *testing.T) {

@@ -84,6 +84,7 @@ func TestALeaseThatEndsDuringAnUploadSavesNothing(t *testing.T) {
 	s.Do("PUT /v1/handlers/render", nil).Want(200)
 	id := s.Start("render", nil)
 	held := Object{"lease_token": s.Do("POST /v1/leases", Object{"handler": "render", "wait_seconds": 30}).Want(200).Text("lease_token")}
+	s.Form("POST /v1/leases/artifact", Object{"lease_token": held["lease_token"], "name": "early.txt"}, "early.txt", "text/plain", []byte("in time")).Want(200)
 	content, more := io.Pipe()
 	defer more.Close()
 	body, header, err := client.Form(held, "late.txt", "text/plain", content)
@@ -104,5 +105,5 @@ func TestALeaseThatEndsDuringAnUploadSavesNothing(t *testing.T) {
 	more.Close()
 	Equal(t, problem.Is(Receive(t, outcome), "lease_lost"), true)
 	s.Form("POST /v1/leases/artifact", held, "later.txt", "text/plain", nil).Refused(409, "lease_lost")
-	Equal(t, s.Do("GET /v1/runs/"+id+"/artifacts", nil).Raw("items"), "[]")
+	Equal(t, s.Do("GET /v1/runs/"+id+"/artifacts", nil).Each("items", "name"), []string{"early.txt"})
 }

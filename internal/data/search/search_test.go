@@ -33,6 +33,7 @@ func near(t *testing.T, got []float64, want ...float64) {
 // eitherWay runs a test on a database with pgvector and on one without.
 func eitherWay(t *testing.T, test func(t *testing.T, s *Stack, index string)) {
 	t.Parallel()
+	TrackCalls(t)
 	for index, on := range map[string]bool{"hnsw": true, "exact": false} {
 		t.Run(index, func(t *testing.T) {
 			t.Parallel()

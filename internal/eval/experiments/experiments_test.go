@@ -19,6 +19,7 @@ import (
 
 func TestExperimentDecidesAsAnImportWould(t *testing.T) {
 	t.Parallel()
+	TrackCalls(t)
 	for _, concurrency := range []int{1, 16} {
 		t.Run(fmt.Sprint(concurrency), func(t *testing.T) {
 			t.Parallel()

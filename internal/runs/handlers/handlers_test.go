@@ -50,6 +50,7 @@ func TestBadHandlersAreRefused(t *testing.T) {
 	s.Do("PUT /v1/handlers/Upper", "{}").Refused(400, "invalid_request", "handler")
 	s.Do("PUT /v1/handlers/h", Object{"input_schema": Object{"title": strings.Repeat("x", 64<<10)}}).Refused(413, "too_large", "input_schema")
 	Equal(t, s.Do("GET /v1/handlers", nil).Raw("items"), "[]")
+	s.Do("PUT /v1/handlers/h", "{}").Want(200)
 }
 
 func TestHandlersAreListedAsTheCallerMaySeeThem(t *testing.T) {
