@@ -36,7 +36,7 @@ func own(s *Stack, tenant string) owned {
 		return response
 	}
 	c.Do("PUT /v1/handlers/mine", Object{"mcp": true}).Want(200)
-	run := c.Start("mine", "a secret")
+	run := c.Start("mine", Object{"a": "secret"})
 
 	policy := Object{
 		"id": "mine", "algorithm": "anytime_betting_v1", "evaluator_id": "admin", "evaluation_contract": "c", "qualification_trials": 50, "family_size": 2,
@@ -87,6 +87,7 @@ func own(s *Stack, tenant string) owned {
 		"register_policy": policy, "register_context": context, "propose_procedure": {"id": "new"},
 		"search_records": query, "build_context": query, "build_prompt": query, "delete_records": {"ids": []string{"mine"}},
 		"evaluate_retrieval": {"queries": []Object{{"id": "q", "query": "secret", "judgements": Object{"mine": 1}}}},
+		"put_collection":     {"embedding": Object{"provider": "builtin", "model": "hashing"}},
 		"qualify_provider":   {"chat_model": "small"},
 		"commit_transaction": {"documents": []Object{{"type": "mine", "id": "mine", "data": "new"}}},
 		"renew_outbox_event": event("0"), "ack_outbox_event": event("0"), "nack_outbox_event": event("0"), "replay_outbox_event": {"id": event("1")["id"]},

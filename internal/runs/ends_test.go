@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	sdktemporal "go.temporal.io/sdk/temporal"
+
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
 	. "github.com/tenure/tenure/internal/test/testkit"
 	tenure "github.com/tenure/tenure/sdk/go"
@@ -40,9 +42,12 @@ func TestCancelEndsQueuedRunningAndWaitingRuns(t *testing.T) {
 		Equal(t, s.Do("POST /v1/runs/"+id+"/cancel", nil).Want(202).Raw("cancel_requested"), "true")
 		s.Ended(id, "cancelled")
 		Equal(t, s.Do("POST /v1/runs/"+id+"/cancel", nil).Want(202).Text("status"), "cancelled")
+		// The workflow closes as cancelled if Temporal's cancel reaches it first, and otherwise completes with that status.
 		var end struct{ Status string }
-		Check(t, temporal.GetWorkflow(t.Context(), id, "").Get(t.Context(), &end))
-		Equal(t, end.Status, "cancelled")
+		if err := temporal.GetWorkflow(t.Context(), id, "").Get(t.Context(), &end); !sdktemporal.IsCanceledError(err) {
+			Check(t, err)
+			Equal(t, end.Status, "cancelled")
+		}
 	}
 	Equal(t, s.History(queued), "created cancel_requested ended")
 	next := s.Start("block", false)
