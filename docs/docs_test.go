@@ -156,9 +156,7 @@ func (term terminal) start(args ...string) *Process {
 	defer answers.Close()
 	cmd := exec.Command("env", args...)
 	cmd.Dir, cmd.Env, cmd.Stdin, cmd.SysProcAttr = term.dir, term.env, answers, &syscall.SysProcAttr{Setpgid: true}
-	p := Spawn(term.t, cmd)
-	term.t.Cleanup(func() { _ = syscall.Kill(-p.PID(), syscall.SIGKILL) })
-	return p
+	return Spawn(term.t, cmd)
 }
 
 func (term terminal) succeed(args ...string) {

@@ -30,7 +30,7 @@ type Options struct {
 	// Scratch gives up safety from a power cut, and Temporal's UI, for speed.
 	// A killed process still loses nothing.
 	Scratch bool
-	// Pgvector passes over a Postgres that lacks that extension.
+	// Pgvector requires a Postgres that has that extension.
 	Pgvector bool
 }
 
@@ -64,7 +64,7 @@ func StartPostgres(ctx context.Context, o Options) (*Postgres, error) {
 		return nil, err
 	}
 	p.command = func() (*exec.Cmd, error) {
-		// Start has shown that no server lives, and Postgres would trust a reused process id.
+		// No server is running, as Start holds the lock. Postgres would refuse to start if the id in this file had been reused.
 		err := os.RemoveAll(filepath.Join(p.file(""), "postmaster.pid"))
 		cmd := exec.Command(filepath.Join(bin, "postgres"), "-D", p.file(""), "-h", "127.0.0.1", "-p", strconv.Itoa(p.state.Port),
 			"-c", "unix_socket_directories=", "-c", "max_connections=300", "-c", "fsync="+strconv.FormatBool(!o.Scratch))
@@ -98,7 +98,7 @@ func (p *Postgres) prepare(ctx context.Context, bin string, who identity) error 
 	if _, err := os.Stat(p.file("")); !errors.Is(err, fs.ErrNotExist) {
 		return errors.Join(err, who.own(p.file("")))
 	}
-	// The folder gets its name only when it is whole.
+	// Initialise under another name, so that an interrupted initdb leaves no half-made data folder.
 	fresh, password := p.file(".new"), p.file(".password")
 	defer os.Remove(password)
 	if err := errors.Join(os.RemoveAll(fresh), os.Mkdir(fresh, 0o700), who.own(fresh), WriteFile(password, []byte(p.state.Password))); err != nil {

@@ -1,8 +1,8 @@
 // Package devstack finds or installs Postgres and Temporal and supervises them,
 // for "tenure dev" and for tests.
 //
-// Each program keeps its state in a folder, listens on loopback, and does not
-// outlive its supervisor for longer than it takes the next one to start.
+// Each program keeps its state in a folder and listens on loopback. On Linux it ends
+// with its supervisor. Elsewhere the next supervisor of that folder stops it.
 package devstack
 
 import (
@@ -13,7 +13,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -28,7 +27,7 @@ type Process struct {
 	ready     func(context.Context) error
 
 	running *os.Process
-	exited  chan struct{}
+	exited  <-chan struct{}
 }
 
 func (p *Process) file(extension string) string { return filepath.Join(p.dir, p.name+extension) }
@@ -62,9 +61,9 @@ func (p *Process) Start(ctx context.Context) error {
 	return err
 }
 
-// claim takes the lock that the server and its children then hold for as long as
-// they live. Whoever holds it now is an orphan of an earlier supervisor, and that
-// it is held proves that the process id in the file has not been reused.
+// claim locks the pid file. The server and its children inherit the lock, so if it is
+// already held, an earlier supervisor's server is still running: the process id in the
+// file is then that server's and has not been reused, and claim stops it.
 func (p *Process) claim(ctx context.Context) (*os.File, error) {
 	for since := time.Now(); ; {
 		lock, err := Lock(p.file(".pid"))
@@ -93,18 +92,7 @@ func (p *Process) spawn(cmd *exec.Cmd) error {
 	}
 	// In a group of its own, the server outlasts Ctrl-C until its clients have drained.
 	cmd.SysProcAttr.Setpgid = true
-	DieWithParent(cmd.SysProcAttr, syscall.SIGINT)
-	started, exited := make(chan error), make(chan struct{})
-	go func() {
-		// The kernel takes the end of this thread for the death of the parent.
-		runtime.LockOSThread()
-		defer close(exited)
-		err := cmd.Start()
-		if started <- err; err == nil {
-			_ = cmd.Wait()
-		}
-	}()
-	err := <-started
+	exited, err := StartChild(cmd, syscall.SIGINT)
 	p.running, p.exited = cmd.Process, exited
 	return err
 }

@@ -2,16 +2,15 @@ package devstack
 
 import "syscall"
 
-// DieWithParent has the kernel signal a child when its parent is killed.
-func DieWithParent(attr *syscall.SysProcAttr, signal syscall.Signal) { attr.Pdeathsig = signal }
+func setParentDeathSignal(attr *syscall.SysProcAttr, signal syscall.Signal) { attr.Pdeathsig = signal }
 
 const (
 	nobody         = 65534
 	capDACOverride = 1
 )
 
-// unprivileged lists ways for root to run a program that refuses to be root, while
-// it can still enter root's folders. Containers often forbid the first.
+// unprivileged lists ways for root to run Postgres as another user who can still read root's
+// folders: a user namespace, which containers often forbid, or "nobody" with CAP_DAC_OVERRIDE.
 func unprivileged() []identity {
 	asRoot := []syscall.SysProcIDMap{{ContainerID: nobody, HostID: 0, Size: 1}}
 	return []identity{

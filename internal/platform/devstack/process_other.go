@@ -4,7 +4,7 @@ package devstack
 
 import "syscall"
 
-// DieWithParent does nothing here: an orphan lives until the next start evicts it.
-func DieWithParent(*syscall.SysProcAttr, syscall.Signal) {}
+// setParentDeathSignal does nothing, as only Linux has such a signal.
+func setParentDeathSignal(*syscall.SysProcAttr, syscall.Signal) {}
 
 func unprivileged() []identity { return nil }

@@ -41,7 +41,7 @@ func (s state) save(path string) error {
 	return WriteFile(path, text)
 }
 
-// WriteFile replaces a file that only its owner may read, whole or not at all.
+// WriteFile replaces a file atomically. Only its owner may read it.
 func WriteFile(path string, content []byte) error {
 	if err := os.WriteFile(path+".new", content, 0o600); err != nil {
 		return err
@@ -49,8 +49,8 @@ func WriteFile(path string, content []byte) error {
 	return os.Rename(path+".new", path)
 }
 
-// FreePort returns a loopback port on which nothing listens: last, if it still is one.
-// It stays below the ports that outgoing connections take, so that a restart finds it free.
+// FreePort returns a loopback port on which nothing listens, preferring last.
+// It stays below the ephemeral range that outgoing connections use, so that a restart finds it free.
 func FreePort(last int) (port int, err error) {
 	port = last
 	for range 100 {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -63,33 +64,37 @@ type Process struct {
 	t      testing.TB
 	cmd    *exec.Cmd
 	log    string
-	exited chan struct{}
+	exited <-chan struct{}
+	// exitExpected is set once the test has signalled the process, waited for it or seen that it ended.
+	exitExpected atomic.Bool
 }
 
 // Spawn starts a command. Its output is shown if the test fails.
+// The test fails if the process crashes, unless it called Signal, Kill or Wait, or Alive said false.
+// A process that leads a group is killed with its group.
 func Spawn(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Helper()
 	log, err := os.Create(filepath.Join(t.TempDir(), "output"))
 	Check(t, err)
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr = log, log
-	if cmd.SysProcAttr == nil {
-		cmd.SysProcAttr = &syscall.SysProcAttr{}
-	}
-	devstack.DieWithParent(cmd.SysProcAttr, syscall.SIGKILL)
-	Check(t, cmd.Start())
-	p := &Process{t, cmd, log.Name(), make(chan struct{})}
-	go func() {
-		_ = cmd.Wait()
-		close(p.exited)
-	}()
+	exited, err := devstack.StartChild(cmd, syscall.SIGKILL)
+	Check(t, err)
+	p := &Process{t: t, cmd: cmd, log: log.Name(), exited: exited}
 	t.Cleanup(func() {
+		command := strings.Join(cmd.Args, " ")
+		if !p.exitExpected.Load() && !p.Alive() && !cmd.ProcessState.Success() {
+			t.Errorf("%s died unexpectedly: %v", command, cmd.ProcessState)
+		}
+		if cmd.SysProcAttr.Setpgid {
+			_ = syscall.Kill(-p.PID(), syscall.SIGKILL)
+		}
 		p.Kill()
 		if strings.Contains(p.Output(), "DATA RACE") {
 			t.Error("the process had a data race")
 		}
 		if t.Failed() {
-			t.Logf("%s:\n%s", strings.Join(cmd.Args, " "), p.Output())
+			t.Logf("%s:\n%s", command, p.Output())
 		}
 	})
 	return p
@@ -105,6 +110,7 @@ func (p *Process) Output() string {
 func (p *Process) Alive() bool {
 	select {
 	case <-p.exited:
+		p.exitExpected.Store(true)
 		return false
 	default:
 		return true
@@ -112,11 +118,15 @@ func (p *Process) Alive() bool {
 }
 
 // Signal sends the process a signal.
-func (p *Process) Signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
+func (p *Process) Signal(signal syscall.Signal) {
+	p.exitExpected.Store(true)
+	_ = p.cmd.Process.Signal(signal)
+}
 
 // Wait returns the exit code.
 func (p *Process) Wait() int {
 	p.t.Helper()
+	p.exitExpected.Store(true)
 	Receive(p.t, p.exited)
 	return p.cmd.ProcessState.ExitCode()
 }
@@ -134,7 +144,7 @@ func (p *Process) Await(text string) {
 		alive := p.Alive()
 		printed := strings.Contains(p.Output(), text)
 		if !alive && !printed {
-			p.t.Fatalf("the process ended before it printed %q", text)
+			p.t.Fatalf("the process ended before it printed %q: %v", text, p.cmd.ProcessState)
 		}
 		return printed
 	})
@@ -156,7 +166,8 @@ func (s *Stack) ServeProcess(address string, flags ...string) (*Process, Client)
 	return p, s.At("http://" + address)
 }
 
-// NewShipped is NewWorking, except that a release's gates get both roles from its binary. Only the settings in Env reach that.
+// NewShipped is NewWorking, but when a release is under test, its binary runs the frontend and the worker.
+// Those processes get only the settings that Env lists.
 func NewShipped(t testing.TB, configure ...func(*server.Settings)) *Stack {
 	t.Helper()
 	if dist() == "" {
