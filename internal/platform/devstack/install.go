@@ -2,14 +2,12 @@ package devstack
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"time"
 )
 
 // cached is the folder of the user's cache in which name is installed once.
@@ -33,12 +31,7 @@ func (c cached) install(ctx context.Context, notices io.Writer, what string, ins
 	if err := os.MkdirAll(filepath.Dir(c.path()), 0o755); err != nil {
 		return err
 	}
-	lock, err := Lock(c.path() + ".lock")
-	for errors.Is(err, ErrLocked) {
-		if err = pause(ctx, 200*time.Millisecond); err == nil {
-			lock, err = Lock(c.path() + ".lock")
-		}
-	}
+	lock, err := AwaitLock(ctx, c.path()+".lock")
 	if err != nil {
 		return err
 	}

@@ -177,6 +177,19 @@ func Lock(path string) (*os.File, error) {
 	return nil, err
 }
 
+// AwaitLock is Lock, but waits for another holder to let go.
+func AwaitLock(ctx context.Context, path string) (*os.File, error) {
+	for {
+		lock, err := Lock(path)
+		if !errors.Is(err, ErrLocked) {
+			return lock, err
+		}
+		if err := pause(ctx, 100*time.Millisecond); err != nil {
+			return nil, err
+		}
+	}
+}
+
 func pause(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():

@@ -52,7 +52,12 @@ func StartTemporal(ctx context.Context, o Options, attributes ...string) (*Tempo
 	}
 	if o.Scratch {
 		args = append(args, "--headless", "--sqlite-pragma", "synchronous=OFF",
-			// A workflow is deleted only once these have passed, which takes half a minute otherwise.
+			// Many tests use the server at once, and it would otherwise throttle their listings and its own queues.
+			"--dynamic-config-value", "frontend.namespaceRPS.visibility=1000",
+			"--dynamic-config-value", "history.transferProcessorMaxPollRPS=1000",
+			"--dynamic-config-value", "history.timerProcessorMaxPollRPS=1000",
+			"--dynamic-config-value", "history.visibilityProcessorMaxPollRPS=1000",
+			// Deleting a workflow waits for these intervals, which are half a minute by default.
 			"--dynamic-config-value", `history.transferProcessorUpdateAckInterval="2s"`,
 			"--dynamic-config-value", `history.visibilityProcessorUpdateAckInterval="2s"`)
 	} else {

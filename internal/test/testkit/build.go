@@ -17,6 +17,10 @@ import (
 // Build compiles a main package, given from the repository's root, as the tests were compiled.
 func Build(pkg string, flags ...string) (string, error) {
 	binary := filepath.Join(sharedOptions().Dir, filepath.Base(pkg))
+	return binary, compile(pkg, binary, flags...)
+}
+
+func compile(pkg, binary string, flags ...string) error {
 	args := append([]string{"build", "-ldflags=-s -w", "-o", binary}, flags...)
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		args = append(args, "-race")
@@ -24,9 +28,9 @@ func Build(pkg string, flags ...string) (string, error) {
 	cmd := exec.Command("go", append(args, "./"+pkg)...)
 	cmd.Dir = Root()
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, output)
+		return fmt.Errorf("building %s: %w\n%s", pkg, err, output)
 	}
-	return binary, nil
+	return nil
 }
 
 // dist is the folder of a release's artifacts, if those are to be tested instead of fresh builds.
@@ -36,7 +40,8 @@ var tenureBinary = sync.OnceValues(func() (string, error) {
 	if dist() != "" {
 		return filepath.Join(dist(), fmt.Sprintf("tenure-%s-%s-%s", version.Number, runtime.GOOS, runtime.GOARCH)), nil
 	}
-	return Build("cmd/tenure")
+	dir, err := buildOnce("bin", func(dir string) error { return compile("cmd/tenure", filepath.Join(dir, "tenure")) })
+	return filepath.Join(dir, "tenure"), err
 })
 
 // Binary returns the path of the tenure program.

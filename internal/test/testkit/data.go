@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"github.com/jackc/pgx/v5"
 	"gocloud.dev/blob"
 
 	"github.com/tenure/tenure/internal/platform/devstack"
@@ -15,13 +14,13 @@ import (
 	"github.com/tenure/tenure/server"
 )
 
-var sharedPgvector = sync.OnceValues(func() (*devstack.Postgres, error) {
+var sharedPgvector = sync.OnceValues(func() (string, error) {
 	o := sharedOptions()
 	o.Dir, o.Pgvector = filepath.Join(o.Dir, "pgvector"), true
 	if err := os.Mkdir(o.Dir, 0o700); err != nil {
-		return nil, err
+		return "", err
 	}
-	return startShared(o)
+	return startPostgres(o)
 })
 
 // WithPgvector gives a stack a database that has pgvector, if on is set, and otherwise one that lacks it.
@@ -32,11 +31,7 @@ func WithPgvector(t testing.TB, on bool) func(*server.Settings) {
 		url = databaseOn(t, sharedPgvector, "template1")
 	} else {
 		url = Database(t)
-		conn, err := pgx.Connect(t.Context(), url)
-		Check(t, err)
-		defer conn.Close(t.Context())
-		_, err = conn.Exec(t.Context(), `DROP EXTENSION IF EXISTS vector`)
-		Check(t, err)
+		Check(t, execute(url, `DROP EXTENSION IF EXISTS vector`))
 	}
 	return func(s *server.Settings) { s.DatabaseURL = url }
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/tenure/tenure/internal/platform/devstack"
 	"github.com/tenure/tenure/internal/platform/version"
 )
 
@@ -40,8 +41,9 @@ func NodeProject(t testing.TB, folders ...string) string {
 	t.Helper()
 	dir, err := nodeProject()
 	Check(t, err)
-	shared.Lock()
-	defer shared.Unlock()
+	lock, err := devstack.AwaitLock(t.Context(), dir+".lock")
+	Check(t, err)
+	defer lock.Close()
 	for _, folder := range folders {
 		if _, err := os.Stat(filepath.Join(dir, folder)); err != nil {
 			Check(t, os.CopyFS(filepath.Join(dir, folder), os.DirFS(Root(folder))))
@@ -59,33 +61,34 @@ func toolPath() string {
 
 var sdkTools = sync.OnceValue(func() error { return runIn(Root(), Root("scripts", "install-sdk-tools")) })
 
-var pythonProject = sync.OnceValues(func() (string, error) {
-	dir := filepath.Join(sharedOptions().Dir, "python")
-	if err := errors.Join(sdkTools(), os.Mkdir(dir, 0o755)); err != nil {
-		return "", err
+var pythonProject = sync.OnceValues(func() (string, error) { return buildOnce("python", installWheel) })
+
+func installWheel(dir string) error {
+	if err := sdkTools(); err != nil {
+		return err
 	}
-	// The wheel is built from the source archive, which proves that one too.
+	// The wheel is built from the source archive, which tests that archive too.
 	if dist() == "" {
 		if err := runIn(dir, python(), "-m", "build", "--no-isolation", "--outdir", ".", Root("sdk", "python")); err != nil {
-			return "", err
+			return err
 		}
 	}
-	return dir, runIn(dir, python(), "-m", "pip", "install", "--no-index", "--find-links", cmp.Or(dist(), "."), "--target", "site-packages", "tenure=="+version.Number)
-})
+	return runIn(dir, python(), "-m", "pip", "install", "--no-index", "--find-links", cmp.Or(dist(), "."), "--target", "site-packages", "tenure=="+version.Number)
+}
 
-var nodeProject = sync.OnceValues(func() (string, error) {
-	dir := filepath.Join(sharedOptions().Dir, "node")
-	err := errors.Join(sdkTools(), os.Mkdir(dir, 0o755), os.WriteFile(filepath.Join(dir, "package.json"), []byte(`{"type": "module"}`), 0o644))
-	if err != nil {
-		return "", err
+var nodeProject = sync.OnceValues(func() (string, error) { return buildOnce("node", installTarball) })
+
+func installTarball(dir string) error {
+	if err := errors.Join(sdkTools(), os.WriteFile(filepath.Join(dir, "package.json"), []byte(`{"type": "module"}`), 0o644)); err != nil {
+		return err
 	}
 	if dist() == "" {
 		if err := runIn(Root("sdk", "typescript"), "npm", "pack", "--pack-destination", dir); err != nil {
-			return "", err
+			return err
 		}
 	}
-	return dir, runIn(dir, "npm", "install", "--offline", "--no-audit", "--no-fund", cmp.Or(dist(), ".")+"/tenure-"+version.Number+".tgz")
-})
+	return runIn(dir, "npm", "install", "--offline", "--no-audit", "--no-fund", cmp.Or(dist(), ".")+"/tenure-"+version.Number+".tgz")
+}
 
 func runIn(dir string, args ...string) error {
 	cmd := Command([]string{toolPath()}, "env", args...)

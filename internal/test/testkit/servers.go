@@ -1,7 +1,8 @@
 // Package testkit gives tests a real Tenure on real Postgres and Temporal.
 //
-// A test binary starts one of each, when a test first needs it. Every test gets a
-// migrated database and a task queue of its own, so tests run in parallel.
+// A test binary starts one of each when a test first needs it, unless it runs under Share,
+// which starts them for all binaries. Every test gets a migrated database and a task queue
+// of its own, so tests run in parallel.
 package testkit
 
 import (
@@ -9,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -20,7 +22,7 @@ import (
 	"github.com/tenure/tenure/internal/runs/temporal"
 )
 
-// shared belongs to the test binary, which has no other place to keep it.
+// shared is what the tests of one binary have in common.
 var shared struct {
 	sync.Mutex
 	dir     string
@@ -30,15 +32,21 @@ var shared struct {
 
 // Main is the body of a package's TestMain. It stops the servers when the tests end.
 func Main(m *testing.M) {
+	defer setUp()()
+	m.Run()
+}
+
+func setUp() (tearDown func()) {
 	var err error
 	if shared.dir, err = os.MkdirTemp("", "tenure-test-"); err != nil {
 		panic(err)
 	}
-	m.Run()
-	for _, stop := range shared.stop {
-		stop()
+	return func() {
+		for _, stop := range shared.stop {
+			stop()
+		}
+		os.RemoveAll(shared.dir)
 	}
-	os.RemoveAll(shared.dir)
 }
 
 // MainDurable is Main for benchmarks: the servers sync to disk, as under "tenure dev".
@@ -64,18 +72,24 @@ func atExit(stop func()) {
 	shared.stop = append(shared.stop, stop)
 }
 
-var sharedPostgres = sync.OnceValues(func() (*devstack.Postgres, error) { return startShared(sharedOptions()) })
+// sharedPostgres returns the URL of a server whose template1 is migrated.
+var sharedPostgres = sync.OnceValues(func() (string, error) {
+	if url := os.Getenv(postgresVariable); url != "" {
+		return url, nil
+	}
+	return startPostgres(sharedOptions())
+})
 
-func startShared(o devstack.Options) (*devstack.Postgres, error) {
+func startPostgres(o devstack.Options) (string, error) {
 	p, err := devstack.StartPostgres(context.Background(), o)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	atExit(p.Stop)
-	return p, postgres.MigrateURL(context.Background(), p.URL("template1"))
+	return p.URL("postgres"), postgres.MigrateURL(context.Background(), p.URL("template1"))
 }
 
-// Database returns the URL of a fresh, migrated database.
+// Database returns the URL of a fresh, migrated database, which is dropped when the test ends.
 func Database(t testing.TB) string {
 	t.Helper()
 	return databaseOn(t, sharedPostgres, "template1")
@@ -85,25 +99,30 @@ func Database(t testing.TB) string {
 func DatabaseFrom(t testing.TB, sql string) string {
 	t.Helper()
 	url := databaseOn(t, sharedPostgres, "template0")
-	conn, err := pgx.Connect(t.Context(), url)
-	Check(t, err)
-	defer conn.Close(t.Context())
-	_, err = conn.Exec(t.Context(), sql)
-	Check(t, err)
+	Check(t, execute(url, sql))
 	return url
 }
 
-func databaseOn(t testing.TB, server func() (*devstack.Postgres, error), template string) string {
+func databaseOn(t testing.TB, server func() (string, error), template string) string {
 	t.Helper()
-	p, err := server()
+	url, err := server()
 	Check(t, err)
-	conn, err := pgx.Connect(t.Context(), p.URL("postgres"))
-	Check(t, err)
-	defer conn.Close(t.Context())
 	name := token.New("test")
-	_, err = conn.Exec(t.Context(), fmt.Sprintf("CREATE DATABASE %s TEMPLATE %s STRATEGY file_copy", name, template))
-	Check(t, err)
-	return p.URL(name)
+	Check(t, execute(url, fmt.Sprintf("CREATE DATABASE %s TEMPLATE %s STRATEGY file_copy", name, template)))
+	t.Cleanup(func() { Check(t, execute(url, fmt.Sprintf("DROP DATABASE %s WITH (FORCE)", name))) })
+	return strings.Replace(url, "/postgres?", "/"+name+"?", 1)
+}
+
+// execute runs SQL on a connection of its own.
+func execute(url, sql string) error {
+	ctx := context.Background()
+	conn, err := pgx.Connect(ctx, url)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	_, err = conn.Exec(ctx, sql)
+	return err
 }
 
 // OwnPostgres starts a Postgres that the test may stop or kill. Its database "postgres" is migrated.
@@ -116,12 +135,17 @@ func OwnPostgres(t testing.TB) *devstack.Postgres {
 	return p
 }
 
-var sharedTemporal = sync.OnceValues(func() (*devstack.Temporal, error) {
-	t, err := devstack.StartTemporal(context.Background(), sharedOptions(), temporal.SearchAttributes()...)
-	if err == nil {
-		atExit(t.Kill)
+// sharedTemporal returns a server's address.
+var sharedTemporal = sync.OnceValues(func() (string, error) {
+	if address := os.Getenv(temporalVariable); address != "" {
+		return address, nil
 	}
-	return t, err
+	t, err := devstack.StartTemporal(context.Background(), sharedOptions(), temporal.SearchAttributes()...)
+	if err != nil {
+		return "", err
+	}
+	atExit(t.Kill)
+	return t.Address(), nil
 })
 
 // OwnTemporal starts a Temporal that the test may stop or kill.

@@ -56,9 +56,9 @@ const NoTemporal = "unix:///dev/null/temporal"
 // WithTemporal gives a stack the test binary's Temporal.
 func WithTemporal(t testing.TB) func(*server.Settings) {
 	t.Helper()
-	temporal, err := sharedTemporal()
+	address, err := sharedTemporal()
 	Check(t, err)
-	return func(s *server.Settings) { s.Temporal.Address, s.Temporal.UIURL = temporal.Address(), temporal.UIURL() }
+	return func(s *server.Settings) { s.Temporal.Address, s.Temporal.UIURL = address, "http://temporal.example" }
 }
 
 // NewWorking is New with Temporal and a worker, so that runs make progress.
