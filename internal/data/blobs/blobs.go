@@ -13,14 +13,10 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
-	"gocloud.dev/blob"
-	"gocloud.dev/blob/fileblob"
-	_ "gocloud.dev/blob/s3blob" // The scheme s3://.
 
 	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/platform/postgres"
@@ -30,9 +26,20 @@ import (
 
 // Store is the object store. Without a URL it refuses every transfer.
 type Store struct {
-	db     *pgxpool.Pool
-	log    *slog.Logger
-	bucket *blob.Bucket
+	db      *pgxpool.Pool
+	log     *slog.Logger
+	backend backend
+}
+
+// backend is where the bytes are: a folder or an S3 bucket.
+type backend interface {
+	ping(ctx context.Context) error
+	// write stores all of the content or none of it.
+	write(ctx context.Context, name string, content io.Reader) error
+	// open returns the bytes from an offset on, and how many they are. A missing blob is fs.ErrNotExist.
+	open(ctx context.Context, name string, offset int64) (io.ReadCloser, int64, error)
+	// remove succeeds if the blob is missing.
+	remove(ctx context.Context, name string) error
 }
 
 // Open takes file:///folder or s3://bucket.
@@ -42,16 +49,9 @@ func Open(ctx context.Context, address string, db *pgxpool.Pool, log *slog.Logge
 	switch {
 	case address == "":
 	case err == nil && u.Scheme == "s3":
-		// Otherwise the client prints a line for each answer without a checksum, which is every range.
-		if query := u.Query(); !query.Has("response_checksum_validation") {
-			query.Set("response_checksum_validation", "when_required")
-			u.RawQuery = query.Encode()
-		}
-		s.bucket, err = blob.OpenBucket(ctx, u.String())
+		s.backend, err = openBucket(ctx, u)
 	case err == nil && u.Scheme == "file" && u.Host == "" && u.Path != "":
-		s.bucket, err = fileblob.OpenBucket(u.Path, &fileblob.Options{
-			CreateDir: true, DirFileMode: 0o700, NoTempDir: true, Metadata: fileblob.MetadataDontWrite,
-		})
+		s.backend, err = folder(u.Path), os.MkdirAll(u.Path, 0o700)
 	default:
 		err = errors.New("must be file:///absolute/folder or s3://bucket")
 	}
@@ -62,13 +62,10 @@ func Open(ctx context.Context, address string, db *pgxpool.Pool, log *slog.Logge
 }
 
 // FolderURL is the address of a store in a folder, whose path is absolute.
-func FolderURL(folder string) string { return (&url.URL{Scheme: "file", Path: folder}).String() }
+func FolderURL(path string) string { return (&url.URL{Scheme: "file", Path: path}).String() }
 
 // Ping fails if the store does not answer.
-func (s *Store) Ping(ctx context.Context) error {
-	_, _, err := s.bucket.ListPage(ctx, blob.FirstPageToken, 1, &blob.ListOptions{Delimiter: "/"})
-	return err
-}
+func (s *Store) Ping(ctx context.Context) error { return s.backend.ping(ctx) }
 
 // Blob is stored bytes.
 type Blob struct {
@@ -84,11 +81,11 @@ func notConfigured() error {
 // Put stores an upload as a loose blob and calls use, which may Keep or Hold it.
 // Unless that commits, the next sweep deletes the bytes.
 func Put[T any](ctx context.Context, s *Store, upload *op.Upload, use func(Blob) (T, error)) (result T, err error) {
-	if s.bucket == nil {
+	if s.backend == nil {
 		return result, notConfigured()
 	}
 	random := token.New("")[1:]
-	name := random[:2] + "/" + random // No folder grows large.
+	name := random[:2] + "/" + random // The subfolders keep any one folder small.
 	call := op.CallFrom(ctx)
 	_, err = s.db.Exec(ctx, `INSERT INTO loose_blobs (name, tenant, namespace, sweep_after) VALUES ($1, $2, $3, now() + interval '1 day')`, name, call.Tenant, call.Namespace)
 	if err != nil {
@@ -97,44 +94,13 @@ func Put[T any](ctx context.Context, s *Store, upload *op.Upload, use func(Blob)
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 		defer cancel()
-		// If this fails, the bytes only stay for longer.
+		// If this fails, the sweep deletes the bytes after a day.
 		_, _ = s.db.Exec(ctx, `UPDATE loose_blobs SET sweep_after = now() WHERE name = $1`, name)
 	}()
-	if err := s.write(ctx, name, upload); err != nil {
-		return result, s.explain(ctx, err)
+	if err := s.backend.write(ctx, name, upload); err != nil {
+		return result, s.hideStoreError(ctx, err)
 	}
 	return use(Blob{name, upload.Size(), upload.SHA256()})
-}
-
-func (s *Store) write(ctx context.Context, name string, content io.Reader) error {
-	ctx, abort := context.WithCancel(ctx)
-	defer abort()
-	var file *os.File
-	w, err := s.bucket.NewWriter(ctx, name, &blob.WriterOptions{
-		// These bound the memory of an upload to S3, whose 10,000 parts then hold 78 GiB.
-		ContentType: op.Binary, BufferSize: 8 << 20, MaxConcurrency: 2,
-		BeforeWrite: func(as func(any) bool) error { as(&file); return nil },
-	})
-	if err != nil {
-		return err
-	}
-	// The folder driver does not sync, and the row that follows must not outlast its bytes.
-	if _, err = io.CopyBuffer(struct{ io.Writer }{w}, content, make([]byte, 256<<10)); err == nil && file != nil {
-		err = file.Sync()
-	}
-	if err != nil {
-		abort()
-		_ = w.Close()
-		return err
-	}
-	if err := w.Close(); err != nil || file == nil {
-		return err
-	}
-	folder, err := os.Open(filepath.Dir(file.Name()))
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
 }
 
 // Keep makes a blob permanent. The same transaction must write the row that refers
@@ -167,8 +133,8 @@ func changeLoose(ctx context.Context, tx pgx.Tx, sql string, args ...any) error 
 	return err
 }
 
-// explain keeps the store's errors, which name its address, in the log.
-func (s *Store) explain(ctx context.Context, err error) error {
+// hideStoreError logs an error of the backend, which may name its address, and returns a 503 in its place.
+func (s *Store) hideStoreError(ctx context.Context, err error) error {
 	if problem.As(err) != nil || ctx.Err() != nil {
 		return err
 	}

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path"
-
-	"gocloud.dev/blob"
-	"gocloud.dev/gcerrors"
 
 	"github.com/tenure/tenure/internal/op"
 )
@@ -32,54 +30,83 @@ func (s *Store) Download(ctx context.Context, sql string, args ...any) (d op.Dow
 
 // Read opens a blob.
 func (s *Store) Read(ctx context.Context, name string) (io.ReadSeekCloser, error) {
-	if s.bucket == nil {
+	if s.backend == nil {
 		return nil, notConfigured()
 	}
 	r := &reader{store: s, ctx: ctx, name: name}
-	if err := r.open(); err != nil {
+	var err error
+	if r.size, err = r.open(); err != nil {
 		return nil, err
 	}
-	return struct{ io.ReadSeekCloser }{r}, nil // Without the driver's WriteTo, which would bypass Read.
+	return r, nil
 }
 
-// reader opens its blob again when the connection breaks, as S3 makes one do that is read slowly.
+// reader opens its blob again after a seek, and when the connection breaks: S3 closes one that is read slowly.
 type reader struct {
-	*blob.Reader
-	store *Store
-	ctx   context.Context
-	name  string
-	// moved is set once the connection has given bytes, so that a store that gives none is not asked for ever.
-	moved bool
+	store        *Store
+	ctx          context.Context
+	name         string
+	size, offset int64
+
+	// body is nil once closed. It was opened at bodyStart, and has been read up to bodyOffset.
+	body                  io.ReadCloser
+	bodyStart, bodyOffset int64
 }
 
-func (r *reader) open() error {
-	opened, err := r.store.bucket.NewReader(r.ctx, r.name, nil)
-	if gcerrors.Code(err) == gcerrors.NotFound {
-		return fmt.Errorf("the object store lacks blob %s: do all processes have the same --objects-url?", r.name)
+func (r *reader) open() (remaining int64, err error) {
+	_ = r.Close()
+	body, remaining, err := r.store.backend.open(r.ctx, r.name, r.offset)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, fmt.Errorf("the object store lacks blob %s: do all processes have the same --objects-url?", r.name)
 	}
 	if err != nil {
-		return r.store.explain(r.ctx, err)
+		return 0, r.store.hideStoreError(r.ctx, err)
 	}
-	r.Reader, r.moved = opened, false
-	return nil
+	r.body, r.bodyStart, r.bodyOffset = body, r.offset, r.offset
+	return remaining, nil
 }
 
 func (r *reader) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	if r.moved = r.moved || n > 0; err == nil || errors.Is(err, io.EOF) {
+	if r.body == nil || r.bodyOffset != r.offset {
+		if r.offset >= r.size {
+			return 0, io.EOF
+		}
+		if _, err := r.open(); err != nil {
+			return 0, err
+		}
+	}
+	n, err := r.body.Read(p)
+	r.offset += int64(n)
+	r.bodyOffset = r.offset
+	if err == nil || errors.Is(err, io.EOF) {
 		return n, err
 	}
-	if !r.moved {
-		return n, r.store.explain(r.ctx, err)
+	// Reopen only a connection that gave some bytes, so that a store that gives none is not asked for ever.
+	if r.offset == r.bodyStart {
+		return n, r.store.hideStoreError(r.ctx, err)
 	}
-	broken := r.Reader
-	offset, err := broken.Seek(0, io.SeekCurrent)
-	if err == nil {
-		err = r.open()
+	_ = r.Close() // The next read opens it again.
+	return n, nil
+}
+
+func (r *reader) Seek(offset int64, whence int) (int64, error) {
+	switch whence {
+	case io.SeekCurrent:
+		offset += r.offset
+	case io.SeekEnd:
+		offset += r.size
 	}
-	if err == nil {
-		_ = broken.Close()
-		_, err = r.Seek(offset, io.SeekStart)
+	if offset < 0 {
+		return 0, fmt.Errorf("seeking to %d in a blob", offset)
 	}
-	return n, err
+	r.offset = offset
+	return offset, nil
+}
+
+func (r *reader) Close() error {
+	body := r.body
+	if r.body = nil; body == nil {
+		return nil
+	}
+	return body.Close()
 }

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"gocloud.dev/blob"
-	"gocloud.dev/gcerrors"
 )
 
 const due = `loose_blobs b WHERE sweep_after <= now() AND NOT EXISTS (SELECT FROM runs WHERE id = b.run_id AND ended_at IS NULL)`
@@ -21,7 +19,7 @@ func (s *Store) Sweep(ctx context.Context) error {
 // SweepUploads is Sweep for a namespace's uploads that began before a time, and counts them.
 func (s *Store) SweepUploads(ctx context.Context, tenant, namespace string, before time.Time, dryRun bool) (count int64, err error) {
 	const uploads = due + ` AND tenant = $1 AND namespace = $2 AND created_at < $3`
-	if !dryRun || s.bucket == nil {
+	if !dryRun || s.backend == nil {
 		return s.sweep(ctx, uploads, tenant, namespace, before)
 	}
 	err = s.db.QueryRow(ctx, `SELECT count(*) FROM `+uploads, tenant, namespace, before).Scan(&count)
@@ -29,12 +27,12 @@ func (s *Store) SweepUploads(ctx context.Context, tenant, namespace string, befo
 }
 
 func (s *Store) sweep(ctx context.Context, from string, args ...any) (count int64, err error) {
-	for more := s.bucket != nil; more; {
+	for more := s.backend != nil; more; {
 		err := pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) error {
 			rows, _ := tx.Query(ctx, `DELETE FROM loose_blobs WHERE name IN (SELECT name FROM `+from+` LIMIT 100 FOR UPDATE SKIP LOCKED) RETURNING name`, args...)
 			names, err := pgx.CollectRows(rows, pgx.RowTo[string])
 			for _, name := range names {
-				err = errors.Join(err, s.remove(ctx, name))
+				err = errors.Join(err, s.backend.remove(ctx, name))
 			}
 			more, count = len(names) > 0, count+int64(len(names))
 			return err
@@ -44,15 +42,4 @@ func (s *Store) sweep(ctx context.Context, from string, args ...any) (count int6
 		}
 	}
 	return count, nil
-}
-
-// remove also takes the temporary file of a process that was killed as it wrote, which begins with the name.
-func (s *Store) remove(ctx context.Context, name string) error {
-	found, _, err := s.bucket.ListPage(ctx, blob.FirstPageToken, 10, &blob.ListOptions{Prefix: name})
-	for _, file := range found {
-		if err := s.bucket.Delete(ctx, file.Key); err != nil && gcerrors.Code(err) != gcerrors.NotFound {
-			return err
-		}
-	}
-	return err
 }

@@ -20,8 +20,6 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"gocloud.dev/blob"
-
 	"github.com/tenure/tenure/internal/data/blobs"
 	. "github.com/tenure/tenure/internal/test/testkit"
 	"github.com/tenure/tenure/server"
@@ -103,21 +101,13 @@ func TestObjectsLiveInS3AndItsOutageIsA503(t *testing.T) {
 	s := New(t, func(s *server.Settings) { s.ObjectsURL = address + "endpoint=" + front.URL })
 	roundTrip(t, s)
 	Equal(t, cut.Load(), true)
-	bucket, err := blob.OpenBucket(t.Context(), store.URL())
-	Check(t, err)
-	defer bucket.Close()
-	count := func() int {
-		found, _, err := bucket.ListPage(t.Context(), blob.FirstPageToken, 100, nil)
-		Check(t, err)
-		return len(found)
-	}
-	Equal(t, count(), 3)
+	Equal(t, CountS3Objects(t, store), 3)
 	breakOff(s, object("files", "broken"), 20<<20, func() {})
 	s.Do("GET "+object("files", "broken"), nil).Want(404)
 	_, err = s.DB.Exec(t.Context(), `UPDATE loose_blobs SET sweep_after = now()`)
 	Check(t, err)
 	sweep(s)
-	Equal(t, count(), 1)
+	Equal(t, CountS3Objects(t, store), 1)
 
 	store.Kill()
 	refusal := s.Do("PUT "+object("files", "late"), "x")

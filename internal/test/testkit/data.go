@@ -1,13 +1,14 @@
 package testkit
 
 import (
+	"net/url"
 	"os"
 	"path/filepath"
 	"sync"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"gocloud.dev/blob"
+	awsurl "gocloud.dev/aws"
 
 	"github.com/tenure/tenure/internal/platform/devstack"
 	"github.com/tenure/tenure/internal/platform/token"
@@ -50,14 +51,28 @@ func OwnS3(t testing.TB) *devstack.S3 {
 	store, err := devstack.StartS3(t.Context(), options(t.TempDir()), key, secret)
 	Check(t, err)
 	t.Cleanup(store.Kill)
-	bucket, err := blob.OpenBucket(t.Context(), store.URL())
-	Check(t, err)
-	defer bucket.Close()
-	var client *s3.Client
-	bucket.As(&client)
-	_, err = client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: new("tenure")})
+	_, err = s3Client(t, store).CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: new("tenure")})
 	Check(t, err)
 	return store
+}
+
+// CountS3Objects counts what the bucket of OwnS3 holds.
+func CountS3Objects(t testing.TB, store *devstack.S3) int {
+	t.Helper()
+	found, err := s3Client(t, store).ListObjectsV2(t.Context(), &s3.ListObjectsV2Input{Bucket: new("tenure")})
+	Check(t, err)
+	return len(found.Contents)
+}
+
+func s3Client(t testing.TB, store *devstack.S3) *s3.Client {
+	t.Helper()
+	u, err := url.Parse(store.URL())
+	Check(t, err)
+	query := u.Query()
+	query.Del("use_path_style")
+	config, err := awsurl.V2ConfigFromURLParams(t.Context(), query)
+	Check(t, err)
+	return s3.NewFromConfig(config, func(o *s3.Options) { o.UsePathStyle = true })
 }
 
 // Collection calls the routes of one collection.
