@@ -18,6 +18,10 @@ import (
 
 var base = flag.String("base", "", "a `commit` whose contract to compare with, beside the stored ones")
 
+// addedEnumValues lists the values that responses' enums have gained, as "Model.field": {"value"}.
+// A program may switch over all the values that it knows, so any that is not listed is a break.
+var addedEnumValues = map[string][]string{}
+
 // contract is the files of contracts/, by name.
 type contract map[string][]byte
 
@@ -36,8 +40,9 @@ func current(t *testing.T) contract {
 	return readContract(t, func(name string) ([]byte, error) { return os.ReadFile(Root("contracts", name)) })
 }
 
-// document is the OpenAPI document with a route added for each MCP tool, so that one judge rules on both.
-func (c contract) document(t *testing.T) string {
+// document is the OpenAPI document with a route added for each MCP tool, so that oasdiff checks both.
+// Its enums also get the added values, so that oasdiff does not see those as new.
+func (c contract) document(t *testing.T, added map[string][]string) string {
 	var document Object
 	var mcp struct {
 		Tools map[string]struct {
@@ -47,6 +52,22 @@ func (c contract) document(t *testing.T) string {
 	}
 	Check(t, json.Unmarshal(c["openapi.json"], &document))
 	Check(t, json.Unmarshal(bytes.ReplaceAll(c["mcp-tools.json"], []byte("schemas.json#/$defs/"), []byte("#/components/schemas/")), &mcp))
+	for name, values := range added {
+		model, field, _ := strings.Cut(name, ".")
+		schema := document
+		for _, member := range []string{"components", "schemas", model, "properties", field} {
+			schema, _ = schema[member].(Object)
+		}
+		if items, ok := schema["items"].(Object); ok {
+			schema = items
+		}
+		for _, value := range values {
+			// An older release may lack the field, and a newer one has the value already.
+			if enum, ok := schema["enum"].([]any); ok && !slices.Contains(enum, any(value)) {
+				schema["enum"] = append(enum, value)
+			}
+		}
+	}
 	content := func(schema any) Object { return Object{"application/json": Object{"schema": schema}} }
 	for name, tool := range mcp.Tools {
 		// A tool may go from opt-in to on by default, and not back, so one that is on has both routes.
@@ -77,13 +98,13 @@ func (c contract) operations(t *testing.T) []operation {
 }
 
 // breaks returns what a program written against old could no longer do with next, or "".
-func breaks(t *testing.T, old, next contract) string {
+func breaks(t *testing.T, old, next contract, added map[string][]string) string {
 	oasdiff := Root(".tools", "bin", "oasdiff")
 	if _, err := os.Stat(oasdiff); err != nil {
 		Equal(t, Run(t, exec.Command("make", "-C", Root(), oasdiff)).Code, 0)
 	}
 	var found []string
-	if result := Run(t, exec.Command(oasdiff, "breaking", "--fail-on", "WARN", old.document(t), next.document(t))); result.Code != 0 {
+	if result := Run(t, exec.Command(oasdiff, "breaking", "--fail-on", "WARN", old.document(t, added), next.document(t, nil))); result.Code != 0 {
 		found = append(found, result.Stdout+result.Stderr)
 	}
 	now := next.operations(t)
@@ -110,7 +131,7 @@ func TestContractKeepsWhatEachReleasePromised(t *testing.T) {
 		})
 	}
 	for name, old := range olds {
-		if found := breaks(t, old, current(t)); found != "" {
+		if found := breaks(t, old, current(t), addedEnumValues); found != "" {
 			t.Errorf("since %s:\n%s", name, found)
 		}
 	}
@@ -125,5 +146,23 @@ func TestContractCheckFindsABreakOnEachSurface(t *testing.T) {
 	} {
 		changed[name] = bytes.ReplaceAll(changed[name], []byte(change[0]), []byte(change[1]))
 	}
-	Contains(t, breaks(t, current(t), changed), "/v1/whoami", "tenure_get_run_v1", "cancel_run is gone")
+	Contains(t, breaks(t, current(t), changed, nil), "/v1/whoami", "tenure_get_run_v1", "cancel_run is gone")
+}
+
+func TestNewValueInAResponsesEnumIsABreakUnlessListed(t *testing.T) {
+	changed := current(t)
+	var document Object
+	Check(t, json.Unmarshal(changed["openapi.json"], &document))
+	status := document
+	for _, member := range []string{"components", "schemas", "Run", "properties", "status"} {
+		status = status[member].(Object)
+	}
+	status["enum"] = append(status["enum"].([]any), "levitating")
+	var err error
+	changed["openapi.json"], err = json.Marshal(document)
+	Check(t, err)
+
+	others := map[string][]string{"Run.status": {"sinking"}, "HistoryEntry.status": {"levitating"}}
+	Contains(t, breaks(t, current(t), changed, others), "levitating", "/v1/runs/{run_id}", "tenure_get_run_v1")
+	Equal(t, breaks(t, current(t), changed, map[string][]string{"Run.status": {"levitating"}}), "")
 }
