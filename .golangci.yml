@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [conformance]
+  build-tags: [conformance, upgrade]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, importas, misspell, nolintlint, revive, unconvert, unparam, usestdlibvars]

@@ -22,6 +22,10 @@ fuzz: ## Fuzz each parser for FUZZTIME.
 compat: ## Fail if the contract breaks a program that was written against commit BASE.
 	go test -count=1 -v ./internal/test/compat -run Contract -base $(or $(BASE),$(error name a commit: make compat BASE=COMMIT))
 
+.PHONY: upgrade
+upgrade: sdk-tools ## Upgrade each release to this checkout while it has open runs, and run its workers against this server.
+	go test -tags upgrade -count=1 -timeout 30m -v ./internal/test/compat -run 'RollingUpgrade|Released' $(FLAGS)
+
 release: $(TOOLS)/bin/syft sdk-tools ## Build a release into dist/ and run the gates against it. Nothing is published.
 	scripts/release
 

@@ -1,0 +1,233 @@
+//go:build upgrade
+
+package compat
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/tenure/tenure/internal/platform/token"
+	. "github.com/tenure/tenure/internal/test/testkit"
+	"github.com/tenure/tenure/workflows"
+)
+
+// stage is a point in a rolling upgrade.
+type stage struct {
+	name string
+	// oldServers is how many processes of the old version, frontend and worker, are still up.
+	oldServers int
+}
+
+// upgradeCase leaves a run in some state and returns the function that finishes and checks it.
+type upgradeCase struct {
+	name  string
+	leave func(in *installation, at stage) (finish func(at stage))
+}
+
+// upgradeCases are each begun twice at every stage: one is finished at the next stage, and one after the last.
+var upgradeCases = []upgradeCase{
+	{"queued", leaveQueued},
+	{"in mid-step", leaveInMidStep},
+	{"waiting for an answer", leaveAsking},
+	{"waiting for an event", leaveWaitingForEvent},
+	{"asleep", leaveAsleep},
+	{"asleep until its own timer fires", leaveNapping},
+	{"waiting for a child", leaveWaitingForChild},
+	{"built in and waiting for an answer", leaveBuiltInAsking},
+}
+
+// servedHandler is served throughout by one process of testdata/worker, on the old version's SDK.
+const servedHandler = "served"
+
+func TestOpenRunsGoOnThroughARollingUpgrade(t *testing.T) {
+	fromEachRelease(t, func(t *testing.T, old, current build) {
+		for name, order := range map[string][]string{"frontend first": {frontendRole, workerRole}, "worker first": {workerRole, frontendRole}} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				rollingUpgrade(newInstallation(t, old, current), order)
+			})
+		}
+	})
+}
+
+func rollingUpgrade(in *installation, order []string) {
+	type openCase struct {
+		name   string
+		finish func(stage)
+	}
+	var untilNext, untilEnd []openCase
+	var now stage
+	var doing string
+	defer func() {
+		if in.t.Failed() {
+			in.t.Logf("stage %q, %s", now.name, doing)
+		}
+	}()
+	finish := func(cases []openCase) {
+		for _, c := range cases {
+			doing = "finishing " + c.name
+			c.finish(now)
+		}
+	}
+	reach := func(next stage) {
+		now = next
+		finish(untilNext)
+		untilNext = nil
+		for _, list := range []*[]openCase{&untilEnd, &untilNext} {
+			for _, c := range upgradeCases {
+				doing = "leaving a run " + c.name
+				*list = append(*list, openCase{fmt.Sprintf("the run left %s at %q", c.name, now.name), c.leave(in, now)})
+			}
+		}
+		doing = "on the way to the next"
+	}
+
+	oldServers := map[string]*Process{frontendRole: in.startRole(in.old, frontendRole), workerRole: in.startRole(in.old, workerRole)}
+	userWorker := in.startUserWorker(in.old, servedHandler)
+	reach(stage{"before the upgrade", len(oldServers)})
+	in.cli(in.current, "migrate")
+	reach(stage{"migrated", len(oldServers)})
+	for _, role := range order {
+		stopOld := in.stop
+		if role == workerRole {
+			stopOld = occupyWorker(in)
+		}
+		in.startRole(in.current, role)
+		reach(stage{"old and new tenure " + role, len(oldServers)})
+		stopOld(oldServers[role])
+		delete(oldServers, role)
+		reach(stage{"new tenure " + role, len(oldServers)})
+	}
+	finish(untilNext)
+	finish(untilEnd)
+
+	doing = "checking that nothing is left"
+	Equal(in.t, userWorker.Alive(), true)
+	var unfinished []string
+	Check(in.t, in.DB.QueryRow(in.t.Context(), `SELECT array_agg(id || ' ' || status) FROM runs WHERE status <> 'succeeded'`).Scan(&unfinished))
+	Equal(in.t, unfinished, nil)
+}
+
+// occupyWorker gives the only "tenure worker" a built-in run with hours of steps. The function that
+// it returns stops that worker in mid-step, and checks that another finishes the run.
+func occupyWorker(in *installation) (stop func(*Process)) {
+	id := in.Start("countdown", Object{"steps": 10_000, "step_ms": 1000})
+	Eventually(in.t, "a step is done", func() bool { return strings.Contains(in.History(id), "step") })
+	return func(worker *Process) {
+		// Only a later attempt reads the input again.
+		var steps int
+		Check(in.t, in.DB.QueryRow(in.t.Context(), `
+			UPDATE runs SET input = json_build_object('steps', checkpoints + 5) WHERE id = $1 RETURNING checkpoints + 5`, id).Scan(&steps))
+		in.stop(worker)
+		// Each step stores the time, so one that ran again would be a conflict and fail the run.
+		Equal(in.t, in.Ended(id, "succeeded").Raw("result"), fmt.Sprintf(`{"steps":%d}`, steps))
+		var released int
+		Check(in.t, in.DB.QueryRow(in.t.Context(), `SELECT count(*) FROM run_history WHERE run_id = $1 AND entry->>'type' = 'released'`, id).Scan(&released))
+		Equal(in.t, released, 1)
+	}
+}
+
+// completes checks a run of testdata/worker: it succeeds with that outcome of its wait, and each step began once.
+func (in *installation) completes(id string, steps stepLog, outcome string) {
+	in.t.Helper()
+	Equal(in.t, in.Ended(id, "succeeded").Text("result"), "ab("+outcome+")c")
+	Equal(in.t, steps.begun(), "abc")
+}
+
+func (in *installation) raise(id, payload string) {
+	in.t.Helper()
+	in.Do("POST /v1/runs/"+id+"/events", Object{"name": "go", "payload": payload}).Want(202)
+}
+
+func leaveQueued(in *installation, _ stage) func(stage) {
+	// A handler of its own, whose worker has registered it and gone.
+	handler, steps := token.New("idle"), newStepLog(in.t)
+	in.stop(in.startUserWorker(in.old, handler))
+	id := in.Start(handler, Object{"dir": steps.dir})
+	return func(stage) {
+		Equal(in.t, in.Run(id).Text("status"), "queued")
+		worker := in.startUserWorker(in.old, handler)
+		in.completes(id, steps, "")
+		in.stop(worker)
+	}
+}
+
+func leaveInMidStep(in *installation, _ stage) func(stage) {
+	steps := newStepLog(in.t)
+	release := steps.hold("b")
+	id := in.Start(servedHandler, Object{"dir": steps.dir})
+	steps.await("b")
+	return func(stage) {
+		Equal(in.t, in.Run(id).Text("status"), "running")
+		release()
+		in.completes(id, steps, "")
+	}
+}
+
+func leaveAsking(in *installation, _ stage) func(stage) {
+	steps := newStepLog(in.t)
+	id := in.Start(servedHandler, Object{"dir": steps.dir, "wait": "question"})
+	in.Reaches(id, "waiting")
+	return func(stage) {
+		in.answer(id, "name", Object{"name": "the team"})
+		in.completes(id, steps, "the team")
+	}
+}
+
+func leaveWaitingForEvent(in *installation, _ stage) func(stage) {
+	steps := newStepLog(in.t)
+	id := in.Start(servedHandler, Object{"dir": steps.dir, "wait": "event"})
+	in.Reaches(id, "waiting")
+	return func(stage) {
+		in.raise(id, "paid")
+		in.completes(id, steps, "paid")
+	}
+}
+
+// leaveAsleep sleeps past any stage, and is finished by bringing the end of its sleep forward.
+func leaveAsleep(in *installation, _ stage) func(stage) {
+	steps := newStepLog(in.t)
+	id := in.Start(servedHandler, Object{"dir": steps.dir, "wait": "sleep", "seconds": 86400})
+	in.Reaches(id, "waiting")
+	return func(stage) {
+		Equal(in.t, in.Run(id).Text("status"), "waiting")
+		_, err := in.DB.Exec(in.t.Context(), `UPDATE runs SET waits = jsonb_set(waits::jsonb, '{0,until}', to_jsonb(now()))::json WHERE id = $1`, id)
+		Check(in.t, err)
+		Check(in.t, in.Temporal().SignalWorkflow(in.t.Context(), id, "", workflows.WakeSignal, nil))
+		in.completes(id, steps, "slept")
+	}
+}
+
+// leaveNapping is not helped along. Its timer usually fires at the next stage, and the checks hold whenever it does.
+func leaveNapping(in *installation, _ stage) func(stage) {
+	steps := newStepLog(in.t)
+	id := in.Start(servedHandler, Object{"dir": steps.dir, "wait": "sleep", "seconds": 3})
+	Eventually(in.t, "the run has gone to sleep", func() bool { return strings.Contains(in.History(id), "suspended") })
+	return func(stage) { in.completes(id, steps, "slept") }
+}
+
+func leaveWaitingForChild(in *installation, _ stage) func(stage) {
+	steps := newStepLog(in.t)
+	childSteps := stepLog{in.t, filepath.Join(steps.dir, "child")}
+	Check(in.t, os.Mkdir(childSteps.dir, 0o755))
+	id := in.Start(servedHandler, Object{"dir": steps.dir, "wait": "child"})
+	child := in.Reaches(id, "waiting").Text("waiting.0.child.run_id")
+	in.Reaches(child, "waiting")
+	return func(stage) {
+		in.raise(child, "paid")
+		in.completes(child, childSteps, "paid")
+		in.completes(id, steps, "ab(paid)c")
+	}
+}
+
+func leaveBuiltInAsking(in *installation, _ stage) func(stage) {
+	id := in.Start("approval", Object{"message": "?"})
+	in.Reaches(id, "waiting")
+	return func(stage) {
+		in.answer(id, "approve", Object{"approved": true})
+		Equal(in.t, in.Ended(id, "succeeded").Raw("result"), `{"approved":true}`)
+	}
+}
