@@ -23,7 +23,7 @@ type Config struct {
 	Registry *op.Registry
 	// Authenticate returns who sent a request.
 	Authenticate func(*http.Request) (*authz.Caller, error)
-	// Observe, if set, is told of each request as it begins, and returns what to tell its status.
+	// Observe, if set, is called as each request begins. The function that it returns is called with the response's status.
 	Observe func(ctx context.Context, route string) (context.Context, func(status int))
 	// Preview serves the operations that are marked as preview.
 	Preview bool
@@ -33,7 +33,7 @@ type Config struct {
 	Hosts []string
 	// Origins are the web pages that may call it, or *.
 	Origins []string
-	// Issuer is where OAuth clients get a token for PublicURL, if there is such a place.
+	// Issuer is the OAuth issuer from which clients get a token for PublicURL. It may be empty.
 	Issuer, PublicURL string
 }
 

@@ -25,15 +25,15 @@ func (f *frontend) listsHost(host string) bool {
 	return slices.ContainsFunc(f.Hosts, func(listed string) bool { return hostname(listed) == hostname(host) })
 }
 
-// ownOrigin is true for a page of this very server. That Origin and Host agree is not
-// enough: under DNS rebinding they do, so the name must be one that nobody else can point here.
+// ownOrigin reports whether the request comes from a page that this server served. Origin and Host also match under
+// DNS rebinding, so the host name must be one that an attacker cannot point at this server.
 func (f *frontend) ownOrigin(origin, host string) bool {
 	_, authority, _ := strings.Cut(origin, "://")
 	name := hostname(host)
 	return strings.EqualFold(authority, host) && (name == "localhost" || net.ParseIP(name) != nil || f.listsHost(host))
 }
 
-// checkOrigin refuses a foreign page, and answers CORS for one that is allowed.
+// checkOrigin refuses a request from a web page on another origin unless that origin is allowed, and then sets the CORS headers.
 func (f *frontend) checkOrigin(c *gin.Context) {
 	if len(f.Origins) > 0 {
 		c.Header("Vary", "Origin")

@@ -37,9 +37,9 @@ func (f *frontend) download(c *gin.Context, o *op.Operation, d op.Download) {
 		f.refuse(c, err)
 	default:
 		if c.Request.Context().Err() == nil {
-			_ = f.Registry.Explain(c.Request.Context(), err) // For the log.
+			_ = f.Registry.Explain(c.Request.Context(), err) // Explain logs the error.
 		}
-		// The body's last chunk now cannot be written, and the client sees it end too soon.
+		// A deadline in the past stops the final chunk from being written, so the client sees a truncated response.
 		_ = w.control.SetWriteDeadline(time.Unix(1, 0))
 	}
 }
@@ -47,7 +47,7 @@ func (f *frontend) download(c *gin.Context, o *op.Operation, d op.Download) {
 func (f *frontend) sendStored(c *gin.Context, w *downloadWriter, d op.Download) {
 	defer d.Content.Close()
 	w.header.Set("ETag", `"`+d.SHA256+`"`)
-	// Each range would be a request to the store, and a server may answer several with the whole.
+	// Each range would cost a request to the object store. HTTP lets a server answer a multi-range request with the whole file.
 	if strings.Contains(c.GetHeader("Range"), ",") {
 		c.Request.Header.Del("Range")
 	}
@@ -69,7 +69,7 @@ func (f *frontend) sendStored(c *gin.Context, w *downloadWriter, d op.Download) 
 	}
 }
 
-// downloadWriter fails when the client stalls, and holds back a refusal so that it can be sent as a problem.
+// downloadWriter fails when the client stalls. It holds back an error status so that the error can be sent as a problem document.
 type downloadWriter struct {
 	http.ResponseWriter
 	control *http.ResponseController
@@ -95,7 +95,7 @@ func (w *downloadWriter) Write(p []byte) (int, error) {
 	if w.WriteHeader(http.StatusOK); w.status >= http.StatusBadRequest {
 		return len(p), nil
 	}
-	if err := w.control.SetWriteDeadline(time.Now().Add(stall)); err != nil {
+	if err := w.control.SetWriteDeadline(time.Now().Add(stallTimeout)); err != nil {
 		return 0, err
 	}
 	return w.ResponseWriter.Write(p)

@@ -52,7 +52,7 @@ func (f *frontend) limitHeaders(c *gin.Context) {
 	}
 }
 
-// authenticate runs before the body is read, so a stranger costs no memory.
+// authenticate runs before the body is read, so an unauthenticated request uses no memory for its body.
 func (f *frontend) authenticate(c *gin.Context) {
 	caller, err := f.Authenticate(c.Request)
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 	"github.com/tenure/tenure/internal/platform/problem"
 )
 
-// serve carries one operation over HTTP.
+// serve returns the HTTP handler of one operation.
 func (f *frontend) serve(o *op.Operation) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		req, err := f.read(c, o)
@@ -65,7 +65,7 @@ func (f *frontend) read(c *gin.Context, o *op.Operation) (req op.Request, err er
 
 const bodyRead = "body read"
 
-// send gives up on a client that does not take the answer.
+// send writes the response with a deadline, in case the client stops reading.
 func send(c *gin.Context, status int, contentType string, body []byte) {
 	_ = op.AllowWrite(c.Writer, len(body))
 	c.Data(status, contentType, body)
@@ -110,10 +110,10 @@ func (f *frontend) refuse(c *gin.Context, err error) {
 		c.Header("WWW-Authenticate", f.challenge(c.FullPath()))
 	}
 	if c.Request.ContentLength != 0 && !c.GetBool(bodyRead) {
-		// The server reads on to reuse the connection, and must not wait long for a client that it has refused.
+		// net/http drains an unread body in order to reuse the connection. Limit how long it waits for a refused client.
 		_ = http.NewResponseController(c.Writer).SetReadDeadline(time.Now().Add(time.Second))
 	}
-	body, _ := jsonv2.Marshal(p) // A problem's texts are clean, so this cannot fail.
+	body, _ := jsonv2.Marshal(p) // A problem's strings are valid UTF-8, so this cannot fail.
 	send(c, p.Status, "application/problem+json", append(body, '\n'))
 	c.Abort()
 }

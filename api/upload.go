@@ -14,15 +14,15 @@ import (
 	"github.com/tenure/tenure/internal/platform/problem"
 )
 
-// stall is how long a transfer may make no progress. Nothing else bounds its time.
-const stall = time.Minute
+// stallTimeout is how long a transfer may make no progress. Nothing else bounds its time.
+const stallTimeout = time.Minute
 
 // readUpload reads as far as the start of the file, which the operation's method streams.
 func (f *frontend) readUpload(c *gin.Context, o *op.Operation, req *op.Request) (err error) {
 	if encoding := c.GetHeader("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return problem.Invalid("Content-Encoding", "is not supported: send the bytes as they are")
 	}
-	body := movingReader{c.Request.Body, http.NewResponseController(c.Writer)}
+	body := stallReader{c.Request.Body, http.NewResponseController(c.Writer)}
 	if o.Upload != op.Multipart {
 		req.Upload, err = f.Registry.NewUpload(body, "", c.GetHeader("Content-Type"), c.Request.ContentLength)
 		return err
@@ -62,7 +62,8 @@ func nextPart(form *multipart.Reader, name string) (*multipart.Part, error) {
 	return part, nil
 }
 
-// lastPart ends only when the form does, so that nothing is stored of a form that is cut short or has more.
+// lastPart reads the file part and returns EOF only at the end of the form, so a
+// truncated form or one with extra parts stores nothing.
 type lastPart struct {
 	part *multipart.Part
 	form *multipart.Reader
@@ -88,19 +89,19 @@ func (l *lastPart) Read(p []byte) (int, error) {
 	return n, l.end
 }
 
-// movingReader fails when the client stalls.
-type movingReader struct {
+// stallReader fails when the client stalls.
+type stallReader struct {
 	body    io.Reader
 	control *http.ResponseController
 }
 
-func (m movingReader) Read(p []byte) (int, error) {
-	if err := m.control.SetReadDeadline(time.Now().Add(stall)); err != nil {
+func (m stallReader) Read(p []byte) (int, error) {
+	if err := m.control.SetReadDeadline(time.Now().Add(stallTimeout)); err != nil {
 		return 0, err
 	}
 	n, err := m.body.Read(p)
 	if errors.Is(err, io.EOF) {
-		// The server now watches the connection, and would cancel the request at the deadline.
+		// After the body net/http keeps reading to detect a disconnect, and would cancel the request if the deadline passed.
 		_ = m.control.SetReadDeadline(time.Time{})
 	}
 	return n, err

@@ -136,7 +136,7 @@ func BenchmarkCanonicalDelivery(b *testing.B) {
 	b.ReportMetric(r[0]/r[1], "ratio")
 }
 
-// BenchmarkTraces sets a frontend that keeps traces beside one that keeps none, on one database.
+// BenchmarkTraces compares a frontend that records traces with one that does not, on one database.
 func BenchmarkTraces(b *testing.B) {
 	traced := New(b)
 	notes := traced.Collection("notes", nil)
@@ -158,12 +158,12 @@ func BenchmarkTraces(b *testing.B) {
 		{"write", commitOrder},
 	} {
 		b.Run(load.name, func(b *testing.B) {
-			// Reading a trace writes those that are queued, so that none is written in the other's turn.
+			// Reading a trace flushes the queue, so no trace is written while the other frontend is measured.
 			flush := func() { traced.Do("GET /v1/traces?limit=1", nil).Want(200) }
 			var spent [2]time.Duration
 			var done [2]float64
 			for round := range *rounds + 1 {
-				// Each goes first in turn, as the tables grow.
+				// Alternate which goes first, since the tables grow.
 				for _, i := range [][]int{{0, 1}, {1, 0}}[round%2] {
 					start := time.Now()
 					calls := rate(b, canonicalClients, load.at([]Client{traced.Client, bare}[i])) * time.Since(start).Seconds()

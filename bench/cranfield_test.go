@@ -21,7 +21,7 @@ type judgedQuery struct {
 	Judgements map[string]int `json:"judgements"`
 }
 
-// ndcg is nDCG@10, written apart from the server's.
+// ndcg is nDCG@10, implemented independently of the server's.
 func (q judgedQuery) ndcg(ranking []string) float64 {
 	dcg := func(grades []int) (sum float64) {
 		for i := 0; i < 10 && i < len(grades); i++ {

@@ -37,7 +37,7 @@ func tableOf(s *Stack, c Collection) string {
 	return found.Records()
 }
 
-// inTurn makes work of what takes the items one after another.
+// inTurn returns a load that calls the function with each item in turn.
 func inTurn[T any](items []T, do func(context.Context, T) error) work {
 	var next atomic.Int64
 	return func(ctx context.Context, _ int) error { return do(ctx, items[int(next.Add(1))%len(items)]) }

@@ -118,7 +118,7 @@ func answered(c Client, status int, route string, body any) work {
 	}
 }
 
-// The baseline holds 1,000 runs. Starts come last and go to another namespace, and neither side has a Temporal to tell.
+// The baseline holds 1,000 runs. Starts are measured last and in another namespace. Neither side has a Temporal.
 func BenchmarkRunsAmongAHundredThousand(b *testing.B) {
 	many, manyID := stocked(b, 100_000)
 	few, fewID := stocked(b, 1000)

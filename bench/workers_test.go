@@ -104,7 +104,7 @@ func runLatencies(b *testing.B, w work) []float64 {
 	return slices.Sorted(slices.Values(ms[warmUp:]))
 }
 
-// A poll that was hung up on is still first in line at Temporal. The baseline is a run with no such poll ahead.
+// A poll whose client disconnected is still first in Temporal's queue of pollers. The baseline is a run with no such poll.
 func BenchmarkWorkersHangingUp(b *testing.B) {
 	s := NewWorking(b)
 	s.Do("PUT /v1/handlers/manual", Object{}).Want(200)

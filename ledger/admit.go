@@ -48,14 +48,14 @@ func (s *Service) admitBatch(ctx context.Context, c *op.Call, in batchRequest) (
 	return AdmissionBatch{receipts}, err
 }
 
-// Admit gives each submission a receipt in one transaction, which locks only this
-// procedure. It requires the policy's evaluator. The caller answers for the rest: that
-// the actor holds procedure_evaluate here, and that the submissions fit their schema.
+// Admit gives each submission a receipt in one transaction, which locks only this procedure. It checks that the actor is the
+// policy's evaluator. The caller must have checked that the actor holds procedure_evaluate here, and that the submissions fit their
+// schema.
 func (s *Service) Admit(ctx context.Context, ref ProcedureRef, actor authz.Actor, submissions []Submission, stopAtDecision bool) ([]AdmissionReceipt, error) {
-	if receipt, err := s.admitAhead(ctx, ref, actor, submissions); receipt != nil || err != nil {
+	if receipt, err := s.admitOptimistically(ctx, ref, actor, submissions); receipt != nil || err != nil {
 		return receipt, err
 	}
-	// BEGIN and COMMIT travel with their neighbours, which halves the round trips of a pgx.Tx.
+	// BEGIN and COMMIT are sent in the same batches as the statements, which takes half the round trips of a pgx.Tx.
 	conn, err := s.db.Acquire(ctx)
 	if err != nil {
 		return nil, err
@@ -88,7 +88,7 @@ func (s *Service) Admit(ctx context.Context, ref ProcedureRef, actor authz.Actor
 		if err := a.commit(ctx); err != nil {
 			return nil, err
 		}
-		s.keep(ref, a.snapshot)
+		s.cacheSnapshot(ref, a.snapshot)
 	}
 	return receipts, nil
 }
@@ -126,13 +126,13 @@ func newAdmission(db postgres.Querier, ref ProcedureRef, actor authz.Actor, subm
 	return a
 }
 
-// settings settle, for one transaction, what the server's own settings and statistics
-// must not: that the commit reaches the disk, that a frontend which hangs loses the
-// lock, and that a plan made while the tables were small still uses their indexes.
-const settings = `CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END,
+// transactionSettings overrides the server's configuration for one transaction. It turns synchronous_commit on, so that an
+// acknowledged receipt is on disk. It sets idle_in_transaction_session_timeout, so that a hung frontend loses the lock. And it
+// adds PlanByIndex, so that a sequential scan planned while the tables were small is not cached.
+const transactionSettings = `CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END,
 	set_config('idle_in_transaction_session_timeout', '30s', true), ` + postgres.PlanByIndex
 
-const lockSQL = `SELECT ` + accountColumns + `, clock_timestamp(), ` + settings + fromProcedure + ` FOR NO KEY UPDATE`
+const lockSQL = `SELECT ` + procedureRowColumns + `, clock_timestamp(), ` + transactionSettings + fromProcedure + ` FOR NO KEY UPDATE`
 
 // begin locks the procedure and reads the receipts that bear on the submissions.
 func (a *admission) begin(ctx context.Context) error {
@@ -143,7 +143,7 @@ func (a *admission) begin(ctx context.Context) error {
 		a.readAt, a.readAtHere = a.now, time.Now()
 		return err
 	})
-	// A statement of its own, so that its snapshot holds what the lock waited for.
+	// This is a separate statement so that, under READ COMMITTED, it sees the receipts committed while the lock was awaited.
 	batch.Queue(`SELECT `+receiptColumns+` FROM ledger_receipts
 		WHERE case_key = ANY($1) OR (evidence_key = ANY($2) AND outcome = 'accepted')`,
 		a.caseKeys, a.evidenceKeys).Query(func(rows pgx.Rows) error {
@@ -163,7 +163,7 @@ func (a *admission) remember(r *AdmissionReceipt) {
 	}
 }
 
-// take returns the receipt of submission i: its first one, or a new one that commit will store.
+// take returns the receipt of submission i: the existing one if its case has one, or else a new one that commit will store.
 func (a *admission) take(i int, sub *Submission) (*AdmissionReceipt, error) {
 	if first := a.cases[sub.CaseID]; first != nil {
 		if field := first.Submission.Differs(*sub); field != "" {

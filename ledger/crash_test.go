@@ -16,7 +16,7 @@ func TestAcknowledgedReceiptsSurviveCrashes(t *testing.T) {
 	t.Parallel()
 	const clients, cases, casesEach, trials = 32, 480, 30, 300
 	db := OwnPostgres(t)
-	// The frontends' sessions would acknowledge a commit before writing it, unless admission insists.
+	// With this setting a commit is acknowledged before it is on disk, unless admission overrides it.
 	s := New(t, func(s *server.Settings) { s.DatabaseURL = db.URL("postgres") + "&synchronous_commit=off" })
 	doomed, first := s.ServeProcess(FreeAddress(t))
 	_, second := s.ServeProcess(FreeAddress(t))

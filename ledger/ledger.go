@@ -47,10 +47,9 @@ type Registration struct {
 // tuned on the case lists it among its source_refs.
 func CaseEvidence(caseID string) string { return "case:" + caseID }
 
-// SortCases puts cases in the order in which to submit them: by the SHA-256 of the
-// context's id, a newline and the case's id. A file's order groups similar cases,
-// finishing order depends on the outcome, and a proposer could shop for a lucky
-// procedure id. Any of those would void the rules' promise.
+// SortCases puts cases in the order in which to submit them: by the SHA-256 of the context's id, a newline and the case's id. The
+// rules' error bounds need an order that is independent of the outcomes. A file's order groups similar cases, finishing order
+// depends on the outcome, and hashing the procedure's id would let a proposer try ids until the order was lucky.
 func SortCases[T any](contextID string, cases []T, id func(T) string) {
 	type placed struct {
 		place [sha256.Size]byte

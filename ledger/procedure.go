@@ -53,8 +53,8 @@ func (r ProcedureRef) explain(err error) error {
 	return err
 }
 
-// account is the part of a procedure's row that admission needs.
-type account struct {
+// procedureRow is the part of a procedure's row that admission needs.
+type procedureRow struct {
 	number int64
 	binding
 	standing
@@ -63,9 +63,9 @@ type account struct {
 const (
 	standingColumns = `state, outcomes, decisions, qualification_count, monitoring_count, unmeasured_count, budget_violations,
 		failure_streak, held_at_trial, improvement_sum, utility_sum, gain, futility, drift, lower_bound, rank`
-	accountColumns = `number, (SELECT terms FROM ledger_policies WHERE tenant = p.tenant AND id = p.policy_id),
+	procedureRowColumns = `number, (SELECT terms FROM ledger_policies WHERE tenant = p.tenant AND id = p.policy_id),
 		context_id, baseline_revision, source_refs, ` + standingColumns
-	procedureColumns = accountColumns + `, namespace, id, instructions, created_by, created_at`
+	procedureColumns = procedureRowColumns + `, namespace, id, instructions, created_by, created_at`
 
 	fromProcedures = ` FROM ledger_procedures p WHERE tenant = $1 AND namespace = $2`
 	fromProcedure  = fromProcedures + ` AND id = $3`
@@ -79,14 +79,14 @@ func (s *standing) fields() []any {
 	}
 }
 
-// scan reads the accountColumns, and into more those that follow.
-func (a *account) scan(row pgx.Row, more ...any) error {
+// scan reads the procedureRowColumns, and into more those that follow.
+func (a *procedureRow) scan(row pgx.Row, more ...any) error {
 	own := append([]any{&a.number, &a.policy, &a.contextID, &a.baselineRevision, &a.sourceRefs}, a.fields()...)
 	return row.Scan(append(own, more...)...)
 }
 
 func scanProcedure(row pgx.Row) (p Procedure, err error) {
-	var a account
+	var a procedureRow
 	if err := a.scan(row, &p.Namespace, &p.ID, &p.Instructions, &p.CreatedBy, &p.CreatedAt); err != nil {
 		return p, err
 	}

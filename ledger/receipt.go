@@ -49,7 +49,7 @@ func (r *AdmissionReceipt) qualifyingImprovement() *float64 {
 	return &r.Evaluation.Improvement
 }
 
-// open returns the row's receipt, unless the row disagrees with itself.
+// open decodes the row's receipt. It fails if the receipt does not match the row's digest and columns.
 func (r *receiptRow) open(ref ProcedureRef) (receipt AdmissionReceipt, err error) {
 	unreadable := jsonv2.Unmarshal(r.document, &receipt)
 	digest := sha256.Sum256(r.document)

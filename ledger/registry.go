@@ -34,15 +34,15 @@ type EvaluationContext struct {
 	Registration
 }
 
-// catalog is a table of immutable terms that belong to a tenant.
-type catalog[T any] struct{ kind, table string }
+// termsTable is a table of immutable terms that belong to a tenant.
+type termsTable[T any] struct{ kind, table string }
 
 var (
-	policies = catalog[PolicyTerms]{"policy", "ledger_policies"}
-	contexts = catalog[ContextTerms]{"context", "ledger_contexts"}
+	policies = termsTable[PolicyTerms]{"policy", "ledger_policies"}
+	contexts = termsTable[ContextTerms]{"context", "ledger_contexts"}
 )
 
-func (k catalog[T]) read(ctx context.Context, db postgres.Querier, tenant, id string) (terms T, r Registration, err error) {
+func (k termsTable[T]) read(ctx context.Context, db postgres.Querier, tenant, id string) (terms T, r Registration, err error) {
 	err = db.QueryRow(ctx, `SELECT terms, created_by, created_at FROM `+k.table+` WHERE tenant = $1 AND id = $2`,
 		tenant, id).Scan(&terms, &r.CreatedBy, &r.CreatedAt)
 	if errors.Is(err, pgx.ErrNoRows) {
@@ -51,7 +51,7 @@ func (k catalog[T]) read(ctx context.Context, db postgres.Querier, tenant, id st
 	return terms, r, err
 }
 
-func (k catalog[T]) register(ctx context.Context, db postgres.Querier, c *op.Call, id string, terms T) (T, Registration, error) {
+func (k termsTable[T]) register(ctx context.Context, db postgres.Querier, c *op.Call, id string, terms T) (T, Registration, error) {
 	_, err := db.Exec(ctx, `INSERT INTO `+k.table+` (tenant, id, terms, created_by) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
 		c.Tenant, id, terms, c.Actor())
 	if err != nil {

@@ -31,7 +31,7 @@ func (s *Service) selectProcedure(ctx context.Context, c *op.Call, in selectRequ
 	if !errors.Is(err, pgx.ErrNoRows) {
 		return ProcedureSelection{Type: "procedure", Procedure: &p}, err
 	}
-	// A mistyped id must not pass for a sound answer.
+	// Check that both ids exist, so that a typo is a 404 and not "use the baseline".
 	if _, _, err := policies.read(ctx, s.db, c.Tenant, in.PolicyID); err != nil {
 		return ProcedureSelection{}, err
 	}

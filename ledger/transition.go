@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// binding is the part of a procedure that judges a submission. It never changes.
+// binding is the immutable part of a procedure, against which a submission is checked.
 type binding struct {
 	policy           PolicyTerms
 	contextID        string
@@ -14,7 +14,7 @@ type binding struct {
 	sourceRefs       []string
 }
 
-// standing is what a procedure's receipts add up to.
+// standing is a procedure's state and statistics, computed from its receipts.
 type standing struct {
 	state     State
 	outcomes  OutcomeCounts
@@ -27,14 +27,14 @@ type standing struct {
 	improvementSum, utilitySum          float64
 	gain, futility, drift               wealth
 
-	// lowerBound is set as the procedure leaves Candidate. The betting rule's
-	// needs every trial and decides nothing, so it is left to bettingBound.
+	// lowerBound is set when the procedure leaves Candidate. Under the betting rule it needs every
+	// trial and affects no decision, so bettingBound computes it separately.
 	lowerBound *float64
 	// rank orders active procedures for select, highest first.
 	rank float64
 }
 
-// ruling is what the ledger makes of one submission.
+// ruling is the outcome of one submission, and its reason.
 type ruling struct {
 	outcome Outcome
 	reason  string
@@ -106,7 +106,7 @@ func (b *binding) screen(s *Submission, evidenceAccepted bool) (Outcome, string)
 // IsUtility reports whether u is in the range that the rules assume.
 func IsUtility(u float64) bool { return u >= 0 && u <= 1 }
 
-// count adds a trial, and returns the state that the rule asks for, with its reason if that is another.
+// count adds a trial and returns the state that the rule now gives, with a reason if the state changes.
 func (s *standing) count(p *PolicyTerms, phase Phase, t *Trial) (State, string) {
 	if phase == Monitoring {
 		s.monitoringCount++
@@ -141,8 +141,8 @@ func (s *standing) streakEnds(p *PolicyTerms, bad bool) bool {
 // mean turns a sum over the qualification trials into their mean, which is 0 before the first.
 func (s *standing) mean(sum float64) float64 { return sum / float64(max(s.qualificationCount, 1)) }
 
-// rankAt is the rank of a procedure promoted at that time. Stopping early inflates
-// the betting rule's means, so they rank nothing and the latest promotion leads.
+// rankAt is the rank of a procedure promoted at that time. Early stopping biases the betting
+// rule's means upwards, so under that rule the latest promotion ranks highest.
 func (s *standing) rankAt(p *PolicyTerms, at time.Time) float64 {
 	if p.Algorithm == FixedBudget {
 		return *s.lowerBound

@@ -24,11 +24,11 @@ const maxProblems = 100
 func (s *Service) verify(ctx context.Context, c *op.Call, in OnProcedure) (ProcedureVerification, error) {
 	r := replay{ref: refIn(c, in.ProcedureID), standing: standing{state: Candidate}}
 	err := pgx.BeginTxFunc(ctx, s.db, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) error {
-		// Whatever the statistics say, walk the index: a sort would copy every receipt first.
+		// Force an index scan, since a sort would copy every receipt first.
 		if _, err := tx.Exec(ctx, `SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off`); err != nil {
 			return err
 		}
-		if err := r.stored.scan(tx.QueryRow(ctx, `SELECT `+accountColumns+fromProcedure, c.Tenant, c.Namespace, in.ProcedureID)); err != nil {
+		if err := r.stored.scan(tx.QueryRow(ctx, `SELECT `+procedureRowColumns+fromProcedure, c.Tenant, c.Namespace, in.ProcedureID)); err != nil {
 			return r.ref.explain(err)
 		}
 		if bound := r.stored.lowerBound; bound != nil && r.stored.policy.Algorithm == AnytimeBetting {
@@ -57,7 +57,7 @@ func (s *Service) verify(ctx context.Context, c *op.Call, in OnProcedure) (Proce
 // replay builds a procedure's standing again, beside the stored one.
 type replay struct {
 	ref    ProcedureRef
-	stored account
+	stored procedureRow
 	standing
 	lastSequence int
 	// Finding the betting rule's bound needs all trials at once. Checking it needs

@@ -38,7 +38,7 @@ func TestTamperingIsCaught(t *testing.T) {
 	}
 	for i, c := range []struct {
 		sql string
-		// A careful forger also mends the digest, and only verify may then notice.
+		// If careful is set the digest is updated to match, and only verify may then notice.
 		careful, readable bool
 		problem           string
 	}{

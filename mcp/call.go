@@ -56,7 +56,7 @@ func (e *endpoint) callHandler(ctx context.Context, r *sdk.CallToolRequest, inpu
 	namespace, name := cmp.Or(parts[1], op.DefaultNamespace), parts[2]
 	version, err := strconv.ParseInt(parts[3], 10, 32)
 	unknown := &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("unknown tool %q: tools/list gives those that are on", r.Params.Name)}
-	// A gateway that rules by a tool's name must not be passed with a second spelling of it.
+	// Each tool has exactly one name, so a gateway's rule on that name cannot be bypassed with an alias.
 	if err != nil || parts[1] == op.DefaultNamespace || strings.HasPrefix(name, "tenure") {
 		return nil, unknown
 	}
@@ -102,7 +102,7 @@ func resultOf(value []byte, isError bool) *toolResult {
 	return &toolResult{acknowledgement{ResultType: "complete"}, []textContent{{"text", string(value)}}, value, isError}
 }
 
-// refusal is a result, not an error of the protocol, so that a model reads it and can mend its call.
+// refusal is a tool result and not a protocol error, so that the model sees it and can correct its call.
 func refusal(ctx context.Context, p *problem.Problem) sdk.Result {
 	exchangeOf(ctx).refuse(p)
 	return resultOf(encode(p), true)

@@ -18,7 +18,7 @@ import (
 	"github.com/tenure/tenure/internal/platform/problem"
 )
 
-// message is as much of a JSON-RPC request as is looked at before the SDK sees it.
+// message is the part of a JSON-RPC request that is read before the SDK gets it.
 type message struct {
 	ID     jsontext.Value `json:"id"`
 	Method string         `json:"method"`
@@ -37,9 +37,9 @@ type message struct {
 type exchange struct {
 	http.ResponseWriter
 	id jsontext.Value
-	// arguments are a tool's, kept from the SDK: it would parse them thrice, and refuse a number such as 1e400.
+	// arguments are the tool's arguments. They bypass the SDK, which would parse them three times and refuse a number such as 1e400.
 	arguments []byte
-	// refusal replaces the SDK's answer, unless that has begun.
+	// refusal replaces the SDK's response, unless that has already started.
 	refusal         atomic.Pointer[problem.Problem]
 	begun, replaced bool
 	// answered is set when nothing is left to send but the result.
@@ -66,7 +66,7 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		x.send(http.StatusBadRequest, err)
 		return
 	}
-	// What does not have this shape is the SDK's to refuse, or a legacy batch.
+	// A body of any other shape is a legacy batch, or is invalid and the SDK will refuse it.
 	var m message
 	if jsonv2.Unmarshal(body, &m) == nil {
 		x.id = m.ID
@@ -155,7 +155,7 @@ func (x *exchange) WriteHeader(status int) {
 		return
 	}
 	x.begun = true
-	// A batch has no id, and its other answers must not be lost.
+	// Never replace the response to a batch, which has no id: that would drop its other results.
 	if p := x.refusal.Load(); p != nil && x.id != nil {
 		x.replaced = true
 		x.sendProblem(p)
@@ -175,7 +175,7 @@ func (x *exchange) Write(p []byte) (int, error) {
 }
 
 func (x *exchange) Flush() {
-	// The last event leaves with the end of the response, in one write.
+	// Do not flush the last event, so that it goes in one write with the end of the response.
 	if x.WriteHeader(http.StatusOK); !x.answered.Load() || x.id == nil {
 		_ = http.NewResponseController(x.ResponseWriter).Flush()
 	}

@@ -45,7 +45,7 @@ func (e *endpoint) checkHeaders(h http.Header, m *message) *jsonrpc.Error {
 	return mirrors(h, "Mcp-Param-"+contract.NamespaceHeader, arguments.Namespace)
 }
 
-// mirrors requires a header to be there once with the body's value, or not at all if the body has none.
+// mirrors checks that a header appears once with the same value as in the body, or is absent if the body has none.
 func mirrors(h http.Header, name string, inBody *string) *jsonrpc.Error {
 	mismatch := func(format string, args ...any) *jsonrpc.Error {
 		return &jsonrpc.Error{Code: sdk.CodeHeaderMismatch, Message: "header " + name + " " + fmt.Sprintf(format, args...)}

@@ -62,7 +62,7 @@ func (e *endpoint) describe(o *op.Operation, models map[string]*huma.Schema) (t 
 	if t.InputSchema, err = contract.SelfContained(e.Registry, contract.ToolArguments(o), models); err != nil {
 		return nil, err
 	}
-	// Older hosts check even a problem against the output schema, and a task's output is its job's.
+	// No output schema for legacy hosts, which validate even an error against it, or for a task, whose output comes from its job.
 	if !e.Legacy && o.MCP != op.Task {
 		t.OutputSchema, err = contract.SelfContained(e.Registry, o.Result, models)
 	}

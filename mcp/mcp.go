@@ -38,7 +38,7 @@ type Config struct {
 	Preview bool
 	// Legacy speaks LegacyRevisions, which have no tasks: a task tool returns its run.
 	Legacy bool
-	// Count is told of each request that reaches a method.
+	// Count is called for each request that reaches a method.
 	Count func(method string, failed bool)
 	// Extend adds to the protocol server, for the conformance runner's fixtures.
 	Extend func(*sdk.Server)
@@ -67,7 +67,7 @@ func New(config Config) (http.Handler, error) {
 		Instructions:              instructions,
 		Capabilities:              &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}, Resources: &sdk.ResourceCapabilities{}},
 		SupportedProtocolVersions: LegacyRevisions(),
-		// Whatever is listed or read depends on who asks.
+		// Lists and resources depend on the caller.
 		SetCacheable: func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { c.CacheScope = "private" },
 	}
 	if !e.Legacy {
@@ -96,7 +96,7 @@ func New(config Config) (http.Handler, error) {
 // dispatch serves tools and tasks. None is registered with the protocol server: they depend on the caller and on Postgres.
 func (e *endpoint) dispatch(next sdk.MethodHandler) sdk.MethodHandler {
 	return func(ctx context.Context, method string, request sdk.Request) (result sdk.Result, err error) {
-		// This goroutine is the SDK's, so no recovery further out would save the process.
+		// The SDK started this goroutine, so the HTTP server's recovery would not catch a panic here.
 		defer func() {
 			if v := recover(); v != nil {
 				result, err = nil, rpcError(ctx, e.Registry.Explain(ctx, fmt.Errorf("panic in %s: %v\n%s", method, v, debug.Stack())))
@@ -127,7 +127,7 @@ func (e *endpoint) invoke(ctx context.Context, id string, arguments any, key *st
 	return e.Registry.Invoke(ctx, e.Registry.Operation(id), op.Request{Surface: op.MCP, Body: body, IdempotencyKey: key})
 }
 
-// rpcError is a problem where the protocol has no result to carry it.
+// rpcError converts a problem to a JSON-RPC error, for methods whose result cannot carry one.
 func rpcError(ctx context.Context, p *problem.Problem) error {
 	exchangeOf(ctx).refuse(p)
 	code := jsonrpc.CodeInvalidParams

@@ -18,7 +18,8 @@ import (
 // Serve is the frontend role. When ctx is done it finishes the requests in flight and returns.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	server := s.httpServer(s.frontend)
-	// Past this Go refuses in plain text. Below it the frontend does, with a problem.
+	// net/http refuses headers over this size in plain text. Keep it above Tenure's
+	// limit, so that most such requests get a problem document.
 	server.MaxHeaderBytes = 4 * s.settings.Limits.HeaderBytes
 	server.TLSConfig = s.tls
 	failed := make(chan error, 1)

@@ -52,7 +52,7 @@ type Server struct {
 	// jobs are the handlers named tenure.<job>, which the worker runs.
 	jobs   []tenure.Handler
 	chores []worker.Chore
-	// drain tells whatever waits or takes steps that the process is to stop.
+	// drain closes draining, which tells long polls and running handlers that the process is stopping.
 	drain    func()
 	draining <-chan struct{}
 }

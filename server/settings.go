@@ -29,7 +29,7 @@ type Settings struct {
 	// DrainTimeout is how long requests and steps in flight get to finish when a role stops.
 	DrainTimeout time.Duration
 
-	// The frontend's.
+	// Settings of the frontend.
 	Preview         bool
 	ReplaceHandlers bool
 	TaskQueues      []string
@@ -45,7 +45,7 @@ type Settings struct {
 	MaxOpenRuns    int
 	DrainDelay     time.Duration
 
-	// The worker's.
+	// Settings of the worker.
 	Concurrency int
 }
 

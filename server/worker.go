@@ -13,7 +13,7 @@ import (
 // lets the steps in flight finish, gives their runs back and returns.
 func (s *Server) Work(ctx context.Context, ready func()) error {
 	defer context.AfterFunc(ctx, s.drain)()
-	// A frontend decides whether the examples can be started, and any worker may then be handed one.
+	// The frontend's setting decides whether the examples can be started, so every worker must be able to run them.
 	return worker.Run(ctx, worker.Config{
 		Runs: s.runs, Temporal: s.temporal, Registered: s.handlers, Log: s.log, Maintenance: s.maintenance,
 		Handlers: append(worker.Examples(), s.jobs...), Chores: s.chores,

@@ -36,7 +36,7 @@ type Config struct {
 	Maintenance *maintenance.Service
 	// Handlers are Tenure's own jobs, and the examples if they are on.
 	Handlers []tenure.Handler
-	// Chores are done beside the worker's own.
+	// Chores run in addition to the worker's own.
 	Chores []Chore
 	// Concurrency bounds the handlers that run at once.
 	Concurrency int
@@ -48,7 +48,7 @@ type Config struct {
 	Ready func()
 }
 
-// Chore is upkeep that every worker does as it starts, and then at intervals.
+// Chore is a background task that every worker runs at startup and then at intervals.
 type Chore struct {
 	Name              string
 	Interval, Timeout time.Duration
@@ -113,7 +113,7 @@ func Run(ctx context.Context, c Config) error {
 	return nil
 }
 
-// scheduleRetention is a chore that is done once, so the worker that started last sets the schedule.
+// scheduleRetention returns a chore that succeeds once, so the most recently started worker's settings define the schedule.
 func scheduleRetention(c Config) func(context.Context) error {
 	retention, done := c.Maintenance.Retention, false
 	c.Log.Info("retention", "keeps", retention.String(), "every", retention.Interval)

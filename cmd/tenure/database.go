@@ -80,7 +80,7 @@ func keysCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("--grant %s: %w", text, err)
 			}
-			if why := g.Void(); why != "" {
+			if why := g.WhyIneffective(); why != "" {
 				notice("--grant %s gives nothing: %s.", text, why)
 			}
 			request.Grants = append(request.Grants, g)

@@ -63,7 +63,7 @@ func devCommand() *cobra.Command {
 
 func (d *dev) run(ctx context.Context) error {
 	d.log = d.logger()
-	// The port comes first, so that a taken one is told before anything is installed.
+	// Listen first, so that a port in use is reported before anything is installed.
 	listener, err := listen(fmt.Sprint("127.0.0.1:", d.port), "--port")
 	if err != nil {
 		return err
@@ -108,7 +108,7 @@ func (d *dev) startPrograms(ctx context.Context) error {
 		return err
 	}
 	options := devstack.Options{Dir: dir, Notices: os.Stderr}
-	// A shell that has loaded this folder's env names the very programs that are about to start.
+	// If the shell has sourced this folder's env file, the settings point at the servers that are about to start here.
 	saved := client.ReadEnv(d.envFile())
 	own := func(program, variable, value string) bool {
 		_, err := os.Stat(filepath.Join(dir, program+".json"))
@@ -158,7 +158,7 @@ func (d *dev) stopPrograms() {
 
 func (d *dev) envFile() string { return filepath.Join(d.dir, "env") }
 
-// findKey keeps the key of the last start for as long as it works.
+// findKey reuses the previous start's API key if it is still valid.
 func (d *dev) findKey(ctx context.Context, service *keys.Service) error {
 	d.key = client.ReadEnv(d.envFile())["TENURE_API_KEY"]
 	if _, err := service.Authenticate(ctx, d.key); !problem.Is(err, "unauthenticated") {

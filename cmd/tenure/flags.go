@@ -65,7 +65,7 @@ func (s *roleSettings) frontendFlags(f *pflag.FlagSet) {
 	f.Var(&bounded{&s.MaxOpenRuns, 0}, "max-open-runs", "limit on a tenant's open runs, over all instances (default none)")
 }
 
-// gatewayFlags are those of a frontend that others than its developer reach.
+// gatewayFlags are for a frontend that is exposed beyond a developer's machine.
 func (s *roleSettings) gatewayFlags(f *pflag.FlagSet) {
 	i := &s.Identity
 	f.StringVar(&s.PublicURL, "public-url", "", "the `URL` by which clients know this server")

@@ -59,7 +59,7 @@ func (c *ledgerClient) print(s *report.Subject, more ...[]string) error {
 	if !c.json {
 		fmt.Printf("%s: %s\n", s.State, printable(s.Sentence()))
 	}
-	if held := s.Held(); held != "" {
+	if held := s.HeldBack(); held != "" {
 		c.note("%s", held)
 	}
 	return c.show(s.Procedure, append(s.Facts(), more...)...)
@@ -76,7 +76,7 @@ func (c *ledgerClient) note(format string, args ...any) {
 
 const exitCodes = "It exits 0 if the procedure is Active, 3 if Rejected or Suspended, 4 if still a Candidate, and 1 on an error."
 
-// conclude prints the verdict and what became of the cases, and ends with the code that stands for the state.
+// conclude prints the verdict and the cases' outcomes, and returns the exit code for the procedure's state.
 func (c *ledgerClient) conclude(s *report.Subject, submitted string, recorded, left int) error {
 	why := "not needed"
 	if left > 0 && s.State == ledger.Candidate {

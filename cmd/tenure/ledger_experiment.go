@@ -82,7 +82,7 @@ func (c *ledgerClient) runExperiment(ctx context.Context, request experimentRequ
 	return c.conclude(s, fmt.Sprint(result.CasesUsed, " used"), result.CasesSkipped, result.CasesSaved)
 }
 
-// reportFailedChild tells why a child failed as soon as one has, since a fault in the handler spends every case.
+// reportFailedChild prints the first child's error as soon as one fails, since a bug in the handler would use up every case.
 func (c *ledgerClient) reportFailedChild(ctx context.Context, experiment string) (stop func()) {
 	ended, done := make(chan struct{}), make(chan struct{})
 	go func() {

@@ -28,7 +28,7 @@ func main() {
 	}
 }
 
-// exitCode ends a command that has said all it has to say.
+// exitCode is an error that only sets the exit status. The command has already printed its output.
 type exitCode int
 
 func (c exitCode) Error() string { return fmt.Sprint("exit code ", int(c)) }

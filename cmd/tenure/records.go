@@ -130,7 +130,7 @@ func (i *recordImport) prepare(ctx context.Context, collection string) error {
 	return err
 }
 
-// reporting tells how much of a slow upload has gone.
+// reporting is a reader that shows the progress of a slow upload.
 type reporting struct {
 	io.Reader
 	sent int

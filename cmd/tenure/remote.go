@@ -39,8 +39,8 @@ func clientGroup(c *remote, name, short string, commands ...*cobra.Command) *cob
 	return cmd
 }
 
-// patience is how long a command waits for a server that does not answer.
-const patience = 5 * time.Second
+// retryBudget is how long a command waits for a server that does not answer.
+const retryBudget = 5 * time.Second
 
 func (c *remote) connect() (err error) {
 	if c.rest == nil {
@@ -59,7 +59,7 @@ func (c *remote) callWith(ctx context.Context, route string, header http.Header,
 		return err
 	}
 	method, path, _ := strings.Cut(route, " ")
-	return client.Retry(ctx, patience, func() error {
+	return client.Retry(ctx, retryBudget, func() error {
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 		defer cancel()
 		return c.rest.Call(ctx, client.Request{Method: method, Path: path, Body: body, Header: header}, out)
@@ -88,7 +88,7 @@ func (c *remote) show(v any, rows ...[]string) error {
 	return table.Flush()
 }
 
-// printable keeps users' text from steering the terminal.
+// printable makes users' text safe to print, so that it cannot send control sequences to the terminal.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {

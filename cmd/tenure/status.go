@@ -8,7 +8,7 @@ import (
 	"github.com/mattn/go-isatty"
 )
 
-// notice tells a person something on standard error.
+// notice prints a message on standard error.
 func notice(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, printable(fmt.Sprintf(format, args...)))
 }
@@ -25,7 +25,7 @@ func (s *statusLine) set(text string) {
 	case text == s.text:
 	case isatty.IsTerminal(os.Stderr.Fd()):
 		s.text = text
-		// Wrapping is off meanwhile, since a carriage return could not undo it.
+		// Turn line wrapping off, since a carriage return only rewinds the last row of a wrapped line.
 		fmt.Fprint(os.Stderr, "\r\x1b[K\x1b[?7l", printable(text), "\x1b[?7h")
 	case time.Since(s.printed) >= 2*time.Second:
 		s.text, s.printed = text, time.Now()

@@ -80,13 +80,13 @@ func (c *remote) followRun(ctx context.Context, id string, each func(runs.Histor
 	return run, err
 }
 
-// streamHistory outlasts a frontend's restart.
+// streamHistory reconnects if the frontend restarts.
 func (c *remote) streamHistory(ctx context.Context, id string, each func(runs.HistoryEntry)) error {
 	if err := c.connect(); err != nil {
 		return err
 	}
 	header := http.Header{"Accept": {"text/event-stream"}}
-	for wait := patience; ; wait = time.Minute {
+	for wait := retryBudget; ; wait = time.Minute {
 		var stream io.ReadCloser
 		err := client.Retry(ctx, wait, func() error {
 			response, err := c.rest.Open(ctx, client.Request{Method: http.MethodGet, Path: runPath(id) + "/history", Header: header}) //nolint:bodyclose // It is closed below.

@@ -13,13 +13,13 @@ import (
 )
 
 const (
-	// A body gets this long, and a second more for each slowestRate bytes that it has moved.
-	patience    = 5 * time.Second
-	slowestRate = 128 << 10
-	// smallBody is read without asking for room.
-	smallBody = 64 << 10
-	// roomyBodies is how many bodies of the largest size a process holds at once.
-	roomyBodies = 6
+	// A body has this long to arrive, plus a second for each slowestRate bytes received.
+	bodyGracePeriod = 5 * time.Second
+	slowestRate     = 128 << 10
+	// A body of up to smallBodyBytes does not count against the memory budget.
+	smallBodyBytes = 64 << 10
+	// maxLargeBodies is how many bodies of the largest size a process holds at once.
+	maxLargeBodies = 6
 )
 
 // ReadBody reads a request's body, up to the limit. Large bodies share a bounded
@@ -32,19 +32,19 @@ func (r *Registry) ReadBody(w http.ResponseWriter, req *http.Request) ([]byte, e
 	case req.Body == http.NoBody:
 		return nil, nil
 	}
-	paced := &pacedReader{http.MaxBytesReader(w, req.Body, limit), http.NewResponseController(w), time.Now().Add(patience)}
-	body := bytes.NewBuffer(make([]byte, 0, min(max(req.ContentLength, 0), smallBody)+bytes.MinRead))
-	_, err := body.ReadFrom(io.LimitReader(paced, smallBody+1))
-	if err == nil && body.Len() > smallBody {
+	paced := &pacedReader{http.MaxBytesReader(w, req.Body, limit), http.NewResponseController(w), time.Now().Add(bodyGracePeriod)}
+	body := bytes.NewBuffer(make([]byte, 0, min(max(req.ContentLength, 0), smallBodyBytes)+bytes.MinRead))
+	_, err := body.ReadFrom(io.LimitReader(paced, smallBodyBytes+1))
+	if err == nil && body.Len() > smallBodyBytes {
 		size := limit
 		if req.ContentLength > 0 {
 			size = req.ContentLength
 		}
-		if err := r.makeRoom(req.Context(), size); err != nil {
+		if err := r.reserveBodyBytes(req.Context(), size); err != nil {
 			return nil, err
 		}
 		body.Grow(int(max(req.ContentLength, 0)))
-		paced.deadline = time.Now().Add(patience)
+		paced.deadline = time.Now().Add(bodyGracePeriod)
 		_, err = body.ReadFrom(paced)
 	}
 	_, over := errors.AsType[*http.MaxBytesError](err)
@@ -56,18 +56,18 @@ func (r *Registry) ReadBody(w http.ResponseWriter, req *http.Request) ([]byte, e
 	case err != nil:
 		return nil, problem.Invalid("body", "did not arrive whole")
 	}
-	// The server now watches the connection, and would cancel the request at the deadline.
+	// After the body net/http keeps reading to detect a disconnect, and would cancel the request if the deadline passed.
 	_ = paced.control.SetReadDeadline(time.Time{})
 	return body.Bytes(), nil
 }
 
-func (r *Registry) makeRoom(request context.Context, size int64) error {
+func (r *Registry) reserveBodyBytes(request context.Context, size int64) error {
 	ctx, cancel := context.WithTimeout(request, 2*time.Second)
 	defer cancel()
-	if r.room.Acquire(ctx, size) != nil {
+	if r.bodyBudget.Acquire(ctx, size) != nil {
 		return problem.New(http.StatusServiceUnavailable, "unavailable", "this instance is holding too many large requests: try again")
 	}
-	context.AfterFunc(request, func() { r.room.Release(size) })
+	context.AfterFunc(request, func() { r.bodyBudget.Release(size) })
 	return nil
 }
 
@@ -80,9 +80,9 @@ type pacedReader struct {
 func (p *pacedReader) Read(buffer []byte) (int, error) {
 	_ = p.control.SetReadDeadline(p.deadline)
 	n, err := p.body.Read(buffer)
-	// Speed at first buys no time to stall later.
-	if p.deadline = p.deadline.Add(timeFor(n)); time.Until(p.deadline) > patience {
-		p.deadline = time.Now().Add(patience)
+	// Cap the time in hand, so that a client cannot send fast at first and then stall.
+	if p.deadline = p.deadline.Add(timeFor(n)); time.Until(p.deadline) > bodyGracePeriod {
+		p.deadline = time.Now().Add(bodyGracePeriod)
 	}
 	return n, err
 }
@@ -91,7 +91,7 @@ func timeFor(size int) time.Duration { return time.Duration(size) * time.Second 
 
 // AllowWrite gives the client time to take that many bytes, and no more.
 func AllowWrite(w http.ResponseWriter, size int) error {
-	return http.NewResponseController(w).SetWriteDeadline(time.Now().Add(2*patience + timeFor(size)))
+	return http.NewResponseController(w).SetWriteDeadline(time.Now().Add(2*bodyGracePeriod + timeFor(size)))
 }
 
 // IdempotencyKey returns the key in a request's headers, or nil if there is none.

@@ -76,7 +76,7 @@ func (r *Registry) run(ctx context.Context, o *Operation, req Request, work func
 		err = work(context.WithValue(ctx, callKey{}, c), c)
 	}
 	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
-		// Nobody reads this answer, and telemetry must not take it for an outage.
+		// The caller has disconnected. Use a 4xx, so that telemetry does not count it as an outage.
 		err = problem.New(statusClientClosed, "client_closed", "the caller hung up")
 	}
 	return r.Explain(ctx, err)
@@ -115,7 +115,7 @@ func (r *Registry) admit(ctx context.Context, o *Operation, req Request, c *Call
 	return o.authorize(c)
 }
 
-// Explain turns any error into what the caller may see, and logs what they may not.
+// Explain converts an error to the problem that the caller sees. The details of an internal error go only to the log.
 func (r *Registry) Explain(ctx context.Context, err error) *problem.Problem {
 	var p problem.Problem
 	switch {

@@ -69,7 +69,7 @@ func refine(object *huma.Schema, t reflect.Type) {
 	for name, field := range fields(t) {
 		s := object.Properties[name]
 		optional := strings.Contains(field.Tag.Get("json"), ",omitzero")
-		// Only a pointer that is always written can come out as null.
+		// A pointer is nullable unless omitzero leaves its nil out, or if its tag says so.
 		s.Nullable = field.Type.Kind() == reflect.Pointer && (!optional || field.Tag.Get("nullable") == "true")
 		if s.Nullable && s.Enum != nil {
 			s.Enum = append(s.Enum, nil)

@@ -10,7 +10,7 @@ import (
 // Outcome is a call that has ended. It holds nothing of the input or the answer.
 type Outcome struct {
 	Operation *Operation
-	// Call is as far as the pipeline got: its Scope is empty if the input was refused.
+	// Call has the fields that were set before the call ended. Its Scope is empty if the input was refused.
 	Call *Call
 	// Problem is nil for a success.
 	Problem  *problem.Problem
@@ -26,7 +26,8 @@ func (o Outcome) Code() string {
 	return o.Problem.Code
 }
 
-// Observer is told as a call begins, and returns the call's context and what to tell as it ends. Neither may block.
+// Observer is called as a call begins. It returns the call's context and a
+// function that is called with the outcome. Neither may block.
 type Observer func(context.Context, *Operation) (context.Context, func(Outcome))
 
 // Observe adds an observer of every call on every surface, before the first is served.

@@ -15,7 +15,7 @@ import (
 
 const maxKeyBytes = 256
 
-// Owned is an outcome that names what its receipt must outlive.
+// Owned is a result that names the resource that it made. Its idempotency receipt is kept as long as that resource.
 type Owned interface{ Owner() string }
 
 // Once runs work in a transaction, at most once for the call's idempotency key.

@@ -10,7 +10,7 @@
 // json tag says omitzero. Beside huma's tags (doc, enum, minimum, maxItems, ...)
 // a field may have:
 //
-//	is:"name"      a name of the form auth.NamePattern
+//	is:"name"      a name of the form authz.NamePattern
 //	is:"nonblank"  a text that is more than white space
 //	is:"batch"     an array bounded by the batch limit
 //	maxBytes:"N"   a text, or each text of an array, of at most N bytes
@@ -42,11 +42,11 @@ type Spec struct {
 	Description string
 
 	Needs authz.Capability
-	Or    []authz.Capability // each of these does as well as Needs
+	Or    []authz.Capability // alternatives to Needs: any one is enough
 	// FiltersByGrant admits a caller whose grants name single handlers. The method must
 	// then leave out whatever is not in Caller.Handlers.
 	FiltersByGrant bool
-	// Jobs marks an operation on runs that also serves whoever may start one of Tenure's jobs, on those runs.
+	// Jobs also allows this run operation on the run of a built-in job, to a caller with the capability that starts that job.
 	Jobs bool
 
 	Effect    Effect
@@ -134,7 +134,7 @@ type Param struct {
 
 // Call is an authorized call, as its method sees it.
 type Call struct {
-	*authz.Caller // nil only if the operation needs auth.Nothing
+	*authz.Caller // nil only if the operation needs authz.Nothing
 	authz.Scope
 
 	Operation      string

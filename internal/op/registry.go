@@ -24,12 +24,12 @@ type Registry struct {
 	log        *slog.Logger
 	observers  []Observer
 	throttle   *throttle
-	room       *semaphore.Weighted // for large bodies, in bytes
+	bodyBudget *semaphore.Weighted // for large bodies, in bytes
 }
 
 // NewRegistry returns an empty registry.
 func NewRegistry(l limits.Limits, log *slog.Logger) *Registry {
-	return &Registry{Limits: l, byID: map[string]*Operation{}, models: newModels(), log: log, room: semaphore.NewWeighted(roomyBodies * int64(l.BodyBytes))}
+	return &Registry{Limits: l, byID: map[string]*Operation{}, models: newModels(), log: log, bodyBudget: semaphore.NewWeighted(maxLargeBodies * int64(l.BodyBytes))}
 }
 
 // Add checks the declarations and derives their schemas.

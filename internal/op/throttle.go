@@ -63,7 +63,7 @@ func (r *Registry) Throttle(c *authz.Caller, operation string) error {
 		return nil
 	}
 	rates := map[bucket]float64{{tenant: c.Tenant, operation: operation}: t.Operations[operation]}
-	// A worker that could not renew or end its lease would only do the work again.
+	// Lease calls are exempt from the general limits: a worker that cannot renew or end its lease would repeat the work.
 	if r.byID[operation].Group != "leases" {
 		rates[bucket{tenant: c.Tenant}], rates[bucket{tenant: c.Tenant, subject: c.Subject}] = t.Tenant, t.Subject
 	}

@@ -89,8 +89,8 @@ type Download struct {
 	// SHA256 is the digest of Content in hex, and its ETag.
 	SHA256 string
 
-	// Write makes the body as it is sent. If it fails after its first bytes the
-	// connection is broken, so that no client takes a part for the whole.
+	// Write makes the body as it is sent. If it fails after its first bytes the connection
+	// is aborted, so the client sees that the body is incomplete.
 	Write func(io.Writer) error
 }
 

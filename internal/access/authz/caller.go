@@ -77,7 +77,7 @@ func needed(capability Capability, s Scope) (Capability, Scope) {
 }
 
 // Handlers lists the handlers of a namespace on which c has one of the
-// capabilities. It holds Any if that is all of them.
+// capabilities. The list contains Any if c has it on every handler.
 func (c *Caller) Handlers(namespace string, capabilities ...Capability) []string {
 	var handlers []string
 	for _, capability := range capabilities {
@@ -131,7 +131,7 @@ func CallerFrom(ctx context.Context) *Caller {
 	return c
 }
 
-// A subject that is not a key's begins with the mark of its source, so that no key can pass for it.
+// Subjects that do not come from an API key have a prefix for their source, so that a key cannot impersonate one.
 const (
 	OIDCPrefix        = "oidc:"
 	CertificatePrefix = "cert:"

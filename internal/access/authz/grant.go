@@ -108,8 +108,8 @@ func (g Grant) Normal() (Grant, error) {
 	return g, nil
 }
 
-// Void says why a grant allows nothing, or is empty.
-func (g Grant) Void() string {
+// WhyIneffective explains why a grant allows nothing. It returns "" for a grant that has an effect.
+func (g Grant) WhyIneffective() string {
 	switch c := g.Capability; {
 	case c == ProcedureEvaluate && g.Namespace == Any:
 		return "it counts only on an exact namespace"
@@ -130,7 +130,7 @@ func (g Grant) includes(other Grant) bool {
 	if !matches(g.Handler, other.Handler) {
 		return false
 	}
-	// Whoever evaluates decides what is promoted, so no wildcard hands that out.
+	// An evaluator decides what is promoted, so a wildcard never grants procedure_evaluate.
 	if other.Capability == ProcedureEvaluate && other.Namespace != Any {
 		return g.Capability == ProcedureEvaluate && g.Namespace == other.Namespace
 	}

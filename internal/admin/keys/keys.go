@@ -84,7 +84,7 @@ func (r *Request) normalize() (err error) {
 	return nil
 }
 
-// Issue makes a key on the authority of whoever can reach the database.
+// Issue makes a key with no authorization check. It is for callers that have direct access to the database.
 func (s *Service) Issue(ctx context.Context, tenant string, r Request) (issued IssuedKey, err error) {
 	if !authz.IsName(tenant) {
 		return issued, problem.Invalid("tenant", "must match %s", authz.NamePattern)
@@ -136,9 +136,8 @@ func (s *Service) callers(ctx context.Context, hashes [][]byte) ([]*authz.Caller
 		WHERE secret_hash = ANY($1) AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > now())`, hashes)
 }
 
-// RequireValid refuses an actor whose key has been revoked or has expired, for work that
-// outlasts its request. Rotation is not revocation: the key that replaced it then answers.
-// Other kinds of credential cannot be asked after, and stand.
+// RequireValid refuses an actor whose key has been revoked or has expired. It is for work that continues after its request. If the
+// key was rotated, its replacement is checked instead. Credentials other than keys cannot be checked again, and pass.
 func (s *Service) RequireValid(ctx context.Context, actor authz.Actor) error {
 	var ended bool
 	err := s.db.QueryRow(ctx, `

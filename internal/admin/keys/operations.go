@@ -48,7 +48,7 @@ func (s *Service) create(ctx context.Context, c *op.Call, in Request) (issued Is
 		if err := in.normalize(); err != nil {
 			return Key{}, err
 		}
-		if err := within(c.Caller, in.Grants, in.ExpiresAt); err != nil {
+		if err := requireWithinCaller(c.Caller, in.Grants, in.ExpiresAt); err != nil {
 			return Key{}, err
 		}
 		issued.Secret = newSecret()
@@ -114,11 +114,11 @@ func lock(ctx context.Context, tx pgx.Tx, caller *authz.Caller, id string) (Key,
 	if err != nil {
 		return key, err
 	}
-	return key, within(caller, key.Grants, key.ExpiresAt)
+	return key, requireWithinCaller(caller, key.Grants, key.ExpiresAt)
 }
 
-// within refuses a key that holds more than the caller or outlives the caller's credential.
-func within(caller *authz.Caller, grants []authz.Grant, expiry *time.Time) error {
+// requireWithinCaller refuses a key that has grants that the caller lacks, or that expires later than the caller's credential.
+func requireWithinCaller(caller *authz.Caller, grants []authz.Grant, expiry *time.Time) error {
 	for _, g := range grants {
 		if !caller.Holds(g) {
 			return problem.Forbidden("the key holds %s, and subject %q does not", g, caller.Subject)

@@ -1,8 +1,7 @@
-// Package maintenance deletes what has grown old, and mends runs that Temporal has lost.
+// Package maintenance deletes old data, and repairs runs whose workflows Temporal has lost.
 //
-// It never deletes an open run, a run that an open one or an experiment rests on, a
-// revision, an undelivered event or anything of the ledger. A dry run counts with the
-// same conditions that a real one deletes with.
+// It never deletes an open run, a run that an open run or an experiment depends on, a revision, an undelivered event or
+// anything in the ledger. A dry run counts rows with the same conditions that a real run deletes with.
 package maintenance
 
 import (

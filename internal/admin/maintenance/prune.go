@@ -58,9 +58,8 @@ func (s *Service) prune(ctx context.Context, c *op.Call, in pruneInput) (PruneRe
 	return s.pruneOlder(ctx, scope{c.Tenant, traces.Namespaces(c, authz.Maintenance)}, ages, in.dry())
 }
 
-// prunable is a run that has ended and that nothing rests on. A parent that is open may
-// yet read its outcome, and under an experiment it is evidence. A command that Temporal
-// has not had would leave a workflow waiting, and an open child would lose its parent.
+// prunable selects ended runs that nothing depends on. A run is kept if its parent is open and may still read its outcome, if it is
+// an experiment's evidence, if it has a command that Temporal has not received, or if it has an open child.
 const prunable = `
 	ended_at < @before AND created_at < @before AND handler <> 'tenure.experiment'
 	AND NOT EXISTS (SELECT FROM run_commands WHERE run_id = t.id)
@@ -88,7 +87,7 @@ func (s *Service) pruneOlder(ctx context.Context, in scope, ages map[string]time
 		var err error
 		switch kind {
 		case kindRuns:
-			err = sweep{table: "runs", where: within + ` AND ` + prunable, args: args, along: `,
+			err = sweep{table: "runs", where: within + ` AND ` + prunable, args: args, extraCounts: `,
 				coalesce(sum((SELECT count(*) FROM run_checkpoints WHERE run_id = gone.id)), 0),
 				coalesce(sum((SELECT count(*) FROM run_artifacts WHERE run_id = gone.id)), 0)`,
 			}.run(ctx, db, dry, &report.Runs, &report.Checkpoints, &report.Artifacts)

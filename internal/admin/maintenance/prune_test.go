@@ -31,7 +31,7 @@ func allOf(kinds ...string) Object {
 	return Object{"older_than_seconds": 0, "dry_run": false, "kinds": kinds}
 }
 
-// exec does what only time can do to a row.
+// exec runs SQL that makes rows look older.
 func exec(s *Stack, sql string, args ...any) {
 	s.T.Helper()
 	_, err := s.DB.Exec(s.T.Context(), sql, args...)

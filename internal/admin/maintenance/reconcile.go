@@ -18,7 +18,7 @@ const (
 	maxListed     = 1000
 )
 
-// ReconcileReport is what was found, and unless it was a dry run mended.
+// ReconcileReport lists the stray runs that were found. Unless it was a dry run, they were also repaired.
 type ReconcileReport struct {
 	DryRun     bool       `json:"dry_run"`
 	Checked    int        `json:"checked" doc:"Open runs that Temporal should know of."`

@@ -13,10 +13,10 @@ import (
 	"github.com/tenure/tenure/internal/data/records"
 )
 
-// Retention is what is pruned without being asked, in every tenant. An age of zero is for ever.
+// Retention sets what is pruned automatically, in every tenant. An age of zero keeps data forever.
 type Retention struct {
 	Runs, Traces, Events time.Duration
-	// Interval is how often. Zero is never.
+	// Interval is the time between passes. Zero turns retention off.
 	Interval time.Duration
 }
 
@@ -52,8 +52,8 @@ type Retained struct {
 	IdempotencyKeys int64 `json:"idempotency_keys"`
 }
 
-// orphans are the conditions under which what an idempotency key made is gone. A key
-// whose owner has any other form, as that of a revision or an API key has, is kept.
+// orphans select the idempotency receipts whose resource has been deleted. A receipt with
+// any other kind of owner, such as a revision or an API key, is kept.
 var orphans = []string{
 	`owner IS NULL`,
 	`starts_with(owner, 'run_') AND NOT EXISTS (SELECT FROM runs WHERE id = owner)`,
@@ -72,7 +72,7 @@ func (s *Service) Retain(ctx context.Context) (r Retained, err error) {
 	for _, orphaned := range orphans {
 		if err == nil {
 			err = sweep{
-				table: "idempotency_receipts", where: `created_at < now() - interval '24 hours'`, costly: ` AND ` + orphaned, args: pgx.NamedArgs{},
+				table: "idempotency_receipts", where: `created_at < now() - interval '24 hours'`, searchOnly: ` AND ` + orphaned, args: pgx.NamedArgs{},
 			}.run(ctx, s.DB, false, &r.IdempotencyKeys)
 		}
 	}

@@ -11,24 +11,24 @@ import (
 )
 
 const (
-	// One search finds the rows of many deletes, since it may have to pass over many that stay.
+	// One search supplies many DELETE batches, because each search may have to scan many rows that are kept.
 	searchRows = 200_000
 	deleteRows = 1000
 )
 
-// sweep is the rows of a table, called t, that are to go.
+// sweep describes the rows to delete from one table, which its SQL calls t.
 type sweep struct {
 	table, where string
 	args         pgx.NamedArgs
-	// costly is a further condition that a row cannot cease to meet, so that only the search checks it.
-	costly string
-	// along counts what goes with the rows, which are called gone.
-	along string
+	// searchOnly is an expensive condition that stays true once it is true, so the DELETE does not check it again.
+	searchOnly string
+	// extraCounts is SQL for counts of dependent rows. It refers to the deleted rows as gone.
+	extraCounts string
 }
 
-// run adds the number of rows, and then each number of along, to the totals.
+// run deletes the rows, or only counts them in a dry run. It adds their number and then each of extraCounts to the totals.
 func (s sweep) run(ctx context.Context, db *pgxpool.Pool, dry bool, totals ...*int64) error {
-	search := ` FROM ` + s.table + ` t WHERE ` + s.where + s.costly
+	search := ` FROM ` + s.table + ` t WHERE ` + s.where + s.searchOnly
 	if dry {
 		return s.count(ctx, db, `SELECT t.*`+search, s.args, totals)
 	}
@@ -40,14 +40,14 @@ func (s sweep) run(ctx context.Context, db *pgxpool.Pool, dry bool, totals ...*i
 		}
 		before := *totals[0]
 		for batch := range slices.Chunk(found, deleteRows) {
-			// A row that someone holds is left for next time: pruning waits for nobody.
+			// Locked rows are skipped until the next pass, so pruning never blocks on another transaction.
 			err := s.count(ctx, db, `DELETE FROM `+s.table+` t WHERE ctid = ANY (ARRAY(
 				SELECT ctid FROM `+s.table+` t WHERE ctid = ANY (@batch) AND `+s.where+` FOR UPDATE SKIP LOCKED)) RETURNING t.*`, with(s.args, "batch", batch), totals)
 			if err != nil {
 				return err
 			}
 		}
-		// A row that has moved since the search, as a child run does when its parent goes, needs another.
+		// An update changes a row's ctid, as when a child run's parent is deleted. So search again until a pass deletes nothing.
 		if *totals[0] == before {
 			return nil
 		}
@@ -55,7 +55,7 @@ func (s sweep) run(ctx context.Context, db *pgxpool.Pool, dry bool, totals ...*i
 }
 
 func (s sweep) count(ctx context.Context, db *pgxpool.Pool, gone string, args pgx.NamedArgs, totals []*int64) error {
-	rows, _ := db.Query(ctx, `WITH gone AS (`+gone+`) SELECT ARRAY[count(*)`+s.along+`]::bigint[] FROM gone`, pgx.QueryExecModeCacheDescribe, args)
+	rows, _ := db.Query(ctx, `WITH gone AS (`+gone+`) SELECT ARRAY[count(*)`+s.extraCounts+`]::bigint[] FROM gone`, pgx.QueryExecModeCacheDescribe, args)
 	counts, err := pgx.CollectOneRow(rows, pgx.RowTo[[]int64])
 	for i, n := range counts {
 		*totals[i] += n

@@ -1,4 +1,4 @@
-// Package system answers for the server itself: health, readiness, contract and identity.
+// Package system serves the operations about the server itself: health, readiness, contract and identity.
 package system
 
 import (

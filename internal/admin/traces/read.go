@@ -89,10 +89,10 @@ func (f Filter) where(c *op.Call) (string, postgres.Args) {
 	return strings.Join(conditions, " AND "), args
 }
 
-// query lets a caller see what they have just done through this instance. Which
-// index suits a filter depends on its values, so each query is planned for its own.
+// query flushes this instance's queue first, so that callers see their own recent calls. The
+// best index depends on the filter's values, so the plan is not cached.
 func (s *Service) query(ctx context.Context, sql string, args postgres.Args) pgx.Rows {
-	_ = s.Flush(ctx) // What is stored is worth reading all the same.
+	_ = s.Flush(ctx) // If the flush fails, return what is already stored.
 	rows, _ := s.db.Query(ctx, sql, append([]any{pgx.QueryExecModeCacheDescribe}, args...)...)
 	return rows
 }

@@ -26,7 +26,7 @@ const (
 	flushTimeout  = 5 * time.Second
 )
 
-// record is a row of the table traces. Its empty texts at the end are NULL.
+// record is a row of the table traces. Its last fields are optional, and are stored as NULL if empty.
 type record struct {
 	id, traceID                           [16]byte
 	started                               time.Time
@@ -54,7 +54,7 @@ type Service struct {
 	mu      sync.Mutex
 	queue   []*record
 	dropped atomic.Int64
-	// writing is held by the one flush at a time.
+	// writing allows one flush at a time.
 	writing chan struct{}
 
 	stop    context.CancelFunc
@@ -167,7 +167,7 @@ func (s *Service) Flush(ctx context.Context) error {
 	if len(batch) == 0 {
 		return nil
 	}
-	// The records are other callers' too, so one who hangs up must not stop the write.
+	// The queue has other callers' records too, so the write must go on if this caller disconnects.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
 	defer cancel()
 	_, err := s.db.CopyFrom(ctx, pgx.Identifier{"traces"}, []string{

@@ -65,7 +65,7 @@ func (s *Service) save(ctx context.Context, c *op.Call, in protocol.SaveArtifact
 		}
 		return err
 	}
-	// Once before the upload, so that a refusal does not wait for it.
+	// Check before the upload too, so that a refusal comes without reading the file.
 	if err := s.Runs.Fenced(ctx, in.Ref, hasRoom); err != nil {
 		return a, err
 	}

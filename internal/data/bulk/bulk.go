@@ -97,7 +97,7 @@ func (s *Service) exportEdges(ctx context.Context, c collections.Collection, lin
 		if err != nil {
 			return err
 		}
-		if len(found) == 0 { // Edges also run out when their collection is deleted.
+		if len(found) == 0 { // Deleting the collection also ends the pages early.
 			_, err := c.Target().Find(ctx, s.DB, c.Tenant, c.Namespace)
 			return err
 		}

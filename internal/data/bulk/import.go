@@ -114,7 +114,7 @@ func (f file) check(ctx *tenure.Context) (total imported, err error) {
 	return total, err
 }
 
-// store is safe to repeat.
+// store is idempotent, so a batch can be written again after a crash.
 func (s *Service) store(ctx context.Context, c collections.Collection, batch []records.NewRecord, edges []graph.Edge) error {
 	err := s.EmbedMissing(ctx, c, batch)
 	if err == nil && batch != nil {

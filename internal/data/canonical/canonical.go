@@ -1,8 +1,10 @@
-// Package canonical keeps state that must be right: a change to documents, the fences
-// that make it unique and the events that announce it commit together or not at all.
+// Package canonical is a transactional document store. A change to documents, the fences (unique values)
+// that it takes and the outbox events that announce it commit together or not at all.
+//
+// Events that share an ordering key form a lane, and only the lane's head event can be leased.
 //
 // Every transaction takes its locks in one order: its receipt, its namespace, then its
-// documents, fences and lanes, each kind sorted. So no two of them can deadlock.
+// documents, fences and lanes, each kind sorted. So transactions cannot deadlock.
 package canonical
 
 import (
@@ -45,7 +47,7 @@ func lockNumber(c *op.Call, parts ...string) int64 {
 	return int64(binary.BigEndian.Uint64(token.Hash(name)))
 }
 
-// transfer runs an export or a restore when there is room for it.
+// transfer runs an export or a restore, subject to the limit on how many run at once.
 func (s *Service) transfer(ctx context.Context, work func() error) error {
 	select {
 	case s.transfers <- struct{}{}:
@@ -66,7 +68,7 @@ type pageQuery struct{ columns, from, order string }
 
 // readPage runs the query. fields says where its columns go, and key where a row stands in its order.
 func readPage[T, K any](ctx context.Context, db *pgxpool.Pool, p op.Paging, q pageQuery, args []any, fields func(*T) []any, key func(T) K) (op.Page[T], error) {
-	// The filter on the running size comes before large values are read from their own table.
+	// Filter on the running total of sizes, so that Postgres does not fetch (detoast) large values that are past the end of the page.
 	rows, _ := db.Query(ctx, fmt.Sprintf(`
 		SELECT * FROM (
 			SELECT %s, sum(size) OVER so_far - size AS bytes_before, size FROM %s

@@ -45,8 +45,8 @@ func openBank(frontends ...store) *bank {
 	return &bank{frontends: frontends}
 }
 
-// insist sends a request to the frontends in turn until one answers it.
-func (b *bank) insist(ctx context.Context, first int, path string, body any, headers ...string) (Response, error) {
+// sendUntilAnswered sends a request to the frontends in turn until one answers it.
+func (b *bank) sendUntilAnswered(ctx context.Context, first int, path string, body any, headers ...string) (Response, error) {
 	for attempt := first; ctx.Err() == nil; attempt++ {
 		r, err := b.frontends[attempt%len(b.frontends)].try(path, body, headers...)
 		if err == nil && r.Status != 503 {
@@ -84,13 +84,13 @@ func (b *bank) move(ctx context.Context, client int, key string, move transfer) 
 	var writes []Object
 	for id, change := range map[string]int{move.From: -move.Amount, move.To: move.Amount} {
 		var a account
-		r, err := b.insist(ctx, client, "documents/read", doc(id))
+		r, err := b.sendUntilAnswered(ctx, client, "documents/read", doc(id))
 		if err = errors.Join(err, json.Unmarshal(r.Body, &a)); err != nil {
 			return err
 		}
 		writes = append(writes, doc(id, "data", a.Data+change, "if_revision", a.Revision, "indexes", Object{"balance": a.Data + change}))
 	}
-	r, err := b.insist(ctx, client, "transactions", Object{
+	r, err := b.sendUntilAnswered(ctx, client, "transactions", Object{
 		"documents": writes, "outbox": []Object{{"topic": "t", "key": move.From, "payload": move}}, "fences": []Object{{"name": "transfer", "value": key, "owner": "bank"}},
 	}, "Idempotency-Key", key)
 	switch {
@@ -138,7 +138,7 @@ func audit(s store) (transactions []string) {
 func TestTransfersKeepTheirTotalThroughKills(t *testing.T) {
 	t.Parallel()
 	db := OwnPostgres(t)
-	// The frontends' sessions would acknowledge a commit before writing it, unless the transaction insists.
+	// With this setting a commit is acknowledged before it is on disk, unless the transaction overrides it.
 	s := New(t, func(s *server.Settings) { s.DatabaseURL = db.URL("postgres") + "&synchronous_commit=off" })
 	addresses := []string{FreeAddress(t), FreeAddress(t)}
 	processes, frontends := make([]*Process, 2), make([]store, 2)
@@ -224,7 +224,7 @@ func TestConsumersDeliverEveryEventInOrderThroughKills(t *testing.T) {
 				if err = errors.Join(err, json.Unmarshal(r.Body, &lease)); err != nil || r.Status != 200 {
 					return fmt.Errorf("%s: %w", r.Body, err)
 				}
-				// To the server, a consumer that is killed is one that never speaks of its events again.
+				// To the server, a killed consumer is one that never acks or nacks its events.
 				killed := consumer < 3 && round > 1 && len(lease.Items) > 0
 				for _, d := range lease.Items {
 					d.began, d.ended = d.Due.Add(-leaseTime), d.Due

@@ -68,7 +68,7 @@ func (s *Service) lease(ctx context.Context, c *op.Call, in leaseInput) (OutboxL
 }
 
 func (s *Service) leaseNow(ctx context.Context, c *op.Call, in leaseInput) ([]LeasedEvent, error) {
-	if err := s.lapse(ctx, c); err != nil {
+	if err := s.expireLeases(ctx, c); err != nil {
 		return nil, err
 	}
 	secret := token.New("obl")
@@ -88,14 +88,13 @@ func (s *Service) leaseNow(ctx context.Context, c *op.Call, in leaseInput) ([]Le
 	return events, err
 }
 
-// failed ends a lease that did not deliver. $4 is the error and $5 the seconds before the next attempt.
+// failed is the SQL that ends a lease whose delivery failed. $4 is the error and $5 the seconds before the next attempt.
 const failed = `
 	state = CASE WHEN attempts < max_attempts THEN 'pending' ELSE 'dead' END, head = attempts < max_attempts, last_error = $4,
 	due_at = clock_timestamp() + make_interval(secs => CASE WHEN attempts < max_attempts THEN $5::float8 ELSE 0 END)`
 
-// lapse ends the namespace's leases that have run out. Whoever looks at the outbox does
-// this first, so it needs no worker.
-func (s *Service) lapse(ctx context.Context, c *op.Call) error {
+// expireLeases ends the namespace's expired leases. Calls that read the outbox do this first, so no background worker is needed.
+func (s *Service) expireLeases(ctx context.Context, c *op.Call) error {
 	const ranOut = `state = 'leased' AND due_at <= now()`
 	rows, _ := s.db.Query(ctx, `SELECT id FROM canonical_outbox WHERE tenant = $1 AND namespace = $2 AND `+ranOut+` LIMIT 500`, c.Tenant, c.Namespace)
 	ids, err := pgx.CollectRows(rows, pgx.RowTo[string])

@@ -24,7 +24,7 @@ type DocumentRef struct {
 func (r DocumentRef) String() string { return fmt.Sprintf("document %q of type %q", r.ID, r.Type) }
 
 // CanonicalDocument is one revision of a document. It never changes.
-type CanonicalDocument struct { //nolint:revive // The name of a model, which has no package around it.
+type CanonicalDocument struct { //nolint:revive // The contract's model has this name, with no package to qualify it.
 	DocumentRef
 	Revision      int64           `json:"revision" minimum:"1"`
 	Deleted       bool            `json:"deleted" doc:"Whether this revision is a tombstone, whose data is null."`

@@ -71,7 +71,7 @@ func writeExport(ctx context.Context, tx pgx.Tx, c *op.Call, w io.Writer) error 
 	return err
 }
 
-// dropLease makes a leased event one that was never given out.
+// dropLease resets a leased event to how it was before the lease.
 func (e *OutboxStatus) dropLease() {
 	if e.State == leased {
 		e.State, e.Attempts, e.DueAt = pending, max(e.Attempts-1, 0), e.CreatedAt

@@ -50,8 +50,9 @@ type OutboxEvent struct {
 const (
 	statusColumns = `id, topic, key, state, attempts, max_attempts, last_error, due_at, transaction_id, created_at, position`
 	eventColumns  = statusColumns + `, payload`
-	// No index serves the second condition. Without fresh statistics Postgres would take one that scans the namespace.
-	theEvent = `id = $3 AND (tenant, namespace) IS NOT DISTINCT FROM ($1, $2)`
+	// IS NOT DISTINCT FROM cannot use an index, so Postgres looks the event up by id.
+	// With = and stale statistics it may scan the whole namespace.
+	whereEvent = `id = $3 AND (tenant, namespace) IS NOT DISTINCT FROM ($1, $2)`
 )
 
 func (e *OutboxStatus) fields() []any {
@@ -60,7 +61,7 @@ func (e *OutboxStatus) fields() []any {
 
 func (e *OutboxEvent) fields() []any { return append(e.OutboxStatus.fields(), (*[]byte)(&e.Payload)) }
 
-// change is an update of one event, in which $1 to $3 are those of theEvent and $4 on are args.
+// change is an update of one event, in which $1 to $3 are those of whereEvent and $4 on are args.
 type change struct {
 	set, when string
 	args      []any
@@ -73,24 +74,24 @@ type outcome struct {
 	leaseHash []byte
 }
 
-// apply makes a change while it holds the event's lane, and then gives the lane's head to
-// its oldest pending event, unless one is leased. On a pool the batch is its own transaction.
+// apply locks the event's lane and makes the change. It then marks the lane's oldest pending event as its head,
+// unless an event of the lane is leased. On a pool the batch runs as one implicit transaction.
 func apply(ctx context.Context, db postgres.Querier, c *op.Call, id string, ch change) (o outcome, err error) {
 	const (
-		lane   = `lane = (SELECT lane FROM canonical_outbox WHERE ` + theEvent + `)`
+		lane   = `lane = (SELECT lane FROM canonical_outbox WHERE ` + whereEvent + `)`
 		oldest = `(SELECT min(position) FROM canonical_outbox WHERE ` + lane + ` AND state = 'pending' AND NOT head)`
 	)
 	ref := []any{c.Tenant, c.Namespace, id}
 	var b pgx.Batch
-	b.Queue(`SELECT pg_advisory_xact_lock(lane) FROM canonical_outbox WHERE `+theEvent, ref...)
-	b.Queue(`UPDATE canonical_outbox SET `+ch.set+` WHERE `+theEvent+` AND `+ch.when, append(ref, ch.args...)...).Exec(func(tag pgconn.CommandTag) error {
+	b.Queue(`SELECT pg_advisory_xact_lock(lane) FROM canonical_outbox WHERE `+whereEvent, ref...)
+	b.Queue(`UPDATE canonical_outbox SET `+ch.set+` WHERE `+whereEvent+` AND `+ch.when, append(ref, ch.args...)...).Exec(func(tag pgconn.CommandTag) error {
 		o.applied = tag.RowsAffected() > 0
 		return nil
 	})
 	b.Queue(`UPDATE canonical_outbox SET head = false WHERE `+lane+` AND head AND state = 'pending' AND position > `+oldest, ref...)
 	b.Queue(`UPDATE canonical_outbox SET head = true WHERE `+lane+` AND state = 'pending' AND NOT head AND position = `+oldest+`
 		AND NOT EXISTS (SELECT FROM canonical_outbox WHERE `+lane+` AND head)`, ref...)
-	b.Queue(`SELECT `+statusColumns+`, lease_hash FROM canonical_outbox WHERE `+theEvent, ref...).QueryRow(func(row pgx.Row) error {
+	b.Queue(`SELECT `+statusColumns+`, lease_hash FROM canonical_outbox WHERE `+whereEvent, ref...).QueryRow(func(row pgx.Row) error {
 		return row.Scan(append(o.fields(), &o.leaseHash)...)
 	})
 	if err = db.SendBatch(ctx, &b).Close(); errors.Is(err, pgx.ErrNoRows) {
@@ -106,7 +107,7 @@ type EventRef struct {
 }
 
 func (s *Service) replay(ctx context.Context, c *op.Call, in EventRef) (OutboxStatus, error) {
-	if err := s.lapse(ctx, c); err != nil {
+	if err := s.expireLeases(ctx, c); err != nil {
 		return OutboxStatus{}, err
 	}
 	return op.Once(ctx, s.db, c, func(tx pgx.Tx) (OutboxStatus, error) {
@@ -133,7 +134,7 @@ func (s *Service) queryOutbox(ctx context.Context, c *op.Call, in outboxQuery) (
 	if err := in.After(&last); err != nil {
 		return page, err
 	}
-	if err := s.lapse(ctx, c); err != nil {
+	if err := s.expireLeases(ctx, c); err != nil {
 		return page, err
 	}
 	states := []string{pending, leased, delivered, dead}

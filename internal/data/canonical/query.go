@@ -56,7 +56,7 @@ func (s *Service) query(ctx context.Context, c *op.Call, in queryInput) (page op
 		(*CanonicalDocument).fields, func(d CanonicalDocument) place {
 			p := place{DocumentRef: d.DocumentRef}
 			if in.Range != nil {
-				p.Value, _ = sortKey("", d.Indexes[in.Range.Index]) // It had one when it was written.
+				p.Value, _ = sortKey("", d.Indexes[in.Range.Index]) // It was validated when it was written.
 			}
 			return p
 		})

@@ -26,7 +26,7 @@ type RestoreReceipt struct {
 	SHA256    string `json:"sha256" doc:"The digest on the export's last line."`
 }
 
-// Owner keeps the idempotency key for good, as revisions are.
+// Owner keeps the idempotency receipt forever, like the revisions.
 func (RestoreReceipt) Owner() string { return "restore" }
 
 // restore takes the whole upload into a file before it begins its transaction,
@@ -38,7 +38,7 @@ func (s *Service) restore(ctx context.Context, c *op.Call, _ op.Namespaced) (rec
 			return err
 		}
 		defer file.Close()
-		// With no name, the file goes with the process however that ends.
+		// Unlink the file now, so that it is removed even if the process crashes.
 		if err := os.Remove(file.Name()); err != nil {
 			return err
 		}
@@ -93,7 +93,7 @@ func (s *Service) load(ctx context.Context, tx pgx.Tx, c *op.Call, body io.Reade
 		return err
 	})
 	l.receipt.SHA256 = fmt.Sprintf("%x", digest)
-	// The first look keeps a restore into the wrong namespace from stopping its writers.
+	// Check before taking the lock too, so that a restore into a namespace in use fails without blocking its writers.
 	err := requireEmpty(ctx, tx, c)
 	if err == nil {
 		_, err = tx.Exec(ctx, `
@@ -125,9 +125,9 @@ func requireEmpty(ctx context.Context, tx pgx.Tx, c *op.Call) error {
 	return err
 }
 
-// readLines gives the loader every line. The digest is no signature, so each is checked as a request would be.
+// readLines passes every line to the loader. Anyone can compute the digest, so each line is validated like a request.
 func (s *Service) readLines(body io.Reader, l *loader) error {
-	// A revision came in one request, and a line adds little to it.
+	// A revision fitted in one request body, and its line is only slightly longer.
 	limit := s.limits.BodyBytes + 64<<10
 	lines := bufio.NewScanner(body)
 	lines.Buffer(make([]byte, 64<<10), limit)

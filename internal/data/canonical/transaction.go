@@ -94,7 +94,8 @@ type AddedEvent struct {
 	Key   string `json:"key"`
 }
 
-// EventsOwner begins the owner of a receipt that lives as long as the events of the transaction whose id follows.
+// EventsOwner plus a transaction's id is the owner of an idempotency
+// receipt that is kept as long as that transaction's events.
 const EventsOwner = "outbox:"
 
 // Owner keeps the idempotency key for good, unless the transaction made only events, which are pruned.
@@ -200,7 +201,7 @@ func (t *transaction) writeDocument(location string, w DocumentWrite, written *W
 	return nil
 }
 
-// check holds the write's condition against the document's latest revision, which is 0 if it has none.
+// check compares the write's condition with the document's latest revision, which is 0 if it has none.
 func (w DocumentWrite) check(location string, latest int64) error {
 	switch {
 	case w.IfAbsent && latest > 0:

@@ -1,8 +1,7 @@
-// Package chunk cuts a text into passages, the same way every time.
+// Package chunk splits a text into passages, deterministically.
 //
-// All but white space is in some chunk. A cut falls between paragraphs if it can, and
-// else between lines, sentences or words. It is inside a character as a reader sees
-// one, an emoji or a letter with its accents, only if that alone is longer than a chunk.
+// Everything but white space is in some chunk. It prefers to cut between paragraphs, then lines, sentences and words. It cuts inside
+// a grapheme cluster, such as an emoji or a letter with its accents, only if the cluster is longer than a chunk.
 package chunk
 
 import (
@@ -20,8 +19,8 @@ type Chunk struct {
 	Start, End int
 }
 
-// seam is a place where a text may be cut.
-type seam struct {
+// boundary is a place where a text may be cut.
+type boundary struct {
 	bytes, runes int
 	// strength ranks it as the end of a chunk. blank is set if white space follows.
 	strength int
@@ -41,43 +40,43 @@ const (
 func Split(text string, size, overlap int) iter.Seq[Chunk] {
 	text = strings.TrimRightFunc(text, unicode.IsSpace)
 	return func(yield func(Chunk) bool) {
-		for from, covered := (seam{}), 0; from.bytes < len(text); {
-			seams := window(text, from, size)
-			end := ending(seams, len(text), max(covered+1, seams[0].runes+size/2))
+		for from, covered := (boundary{}), 0; from.bytes < len(text); {
+			boundaries := window(text, from, size)
+			end := pickEnd(boundaries, len(text), max(covered+1, boundaries[0].runes+size/2))
 			// An overlap followed by much white space would only repeat the chunk before.
-			if end.runes > covered && !yield(Chunk{text[seams[0].bytes:end.bytes], seams[0].runes, end.runes}) {
+			if end.runes > covered && !yield(Chunk{text[boundaries[0].bytes:end.bytes], boundaries[0].runes, end.runes}) {
 				return
 			}
 			if from = end; end.runes > covered && end.bytes < len(text) {
-				from = beginning(seams, end, overlap)
+				from = pickNextStart(boundaries, end, overlap)
 			}
-			from, covered = seam{bytes: from.bytes, runes: from.runes}, max(covered, end.runes)
+			from, covered = boundary{bytes: from.bytes, runes: from.runes}, max(covered, end.runes)
 		}
 	}
 }
 
-// window skips white space, and returns the seams from there to size code points on. There are two at least.
-func window(text string, at seam, size int) (seams []seam) {
+// window skips white space, and returns the boundaries from there to size code points on. There are two at least.
+func window(text string, at boundary, size int) (boundaries []boundary) {
 	var before string
-	for state := -1; len(seams) == 0 || at.runes-seams[0].runes <= size; {
+	for state := -1; len(boundaries) == 0 || at.runes-boundaries[0].runes <= size; {
 		var character string
-		// No further than a chunk can reach, or each chunk of an endless character would read all the rest.
+		// Look no further than one chunk ahead. Otherwise one huge grapheme cluster would take quadratic time.
 		character, _, _, state = uniseg.FirstGraphemeClusterInString(text[at.bytes:min(len(text), at.bytes+utf8.UTFMax*(size+2))], state)
 		length := utf8.RuneCountInString(character)
 		at.blank = strings.TrimSpace(character) == ""
-		if len(seams) > 0 || !at.blank {
+		if len(boundaries) > 0 || !at.blank {
 			at.strength = strength(before, text[at.bytes:])
-			seams = append(seams, at)
+			boundaries = append(boundaries, at)
 		}
 		switch {
 		case character == "":
-			return seams
-		case len(seams) == 1 && length > size:
-			return append(seams, seam{bytes: at.bytes + len(string([]rune(character)[:size])), runes: at.runes + size})
+			return boundaries
+		case len(boundaries) == 1 && length > size:
+			return append(boundaries, boundary{bytes: at.bytes + len(string([]rune(character)[:size])), runes: at.runes + size})
 		}
 		at.bytes, at.runes, before = at.bytes+len(character), at.runes+length, character
 	}
-	return seams
+	return boundaries
 }
 
 func strength(before, rest string) int {
@@ -90,7 +89,7 @@ func strength(before, rest string) int {
 	switch lines := strings.Count(gap, "\n"); {
 	case lines > 1:
 		return afterParagraph
-	case ends && lines == 1: // Any other line may only have been wrapped.
+	case ends && lines == 1: // Any other line break may be mere wrapping.
 		return afterLine
 	case ends && (gap != "" || last > unicode.MaxASCII):
 		return afterSentence
@@ -100,28 +99,29 @@ func strength(before, rest string) int {
 	return inWord
 }
 
-// ending picks the last of the strongest seams. One before least has no strength, as it would leave a scrap.
-func ending(seams []seam, textBytes, least int) seam {
-	end := seam{strength: -1}
-	for i, s := range seams[1:] {
+// pickEnd returns the last of the strongest boundaries. Those before code point
+// least rank lowest, since they would make a very short chunk.
+func pickEnd(boundaries []boundary, textBytes, least int) boundary {
+	end := boundary{strength: -1}
+	for i, s := range boundaries[1:] {
 		if s.bytes == textBytes {
 			return s
 		}
 		if s.runes < least {
 			s.strength = inWord
 		}
-		if followsText := !seams[i].blank; followsText && s.strength >= end.strength {
+		if followsText := !boundaries[i].blank; followsText && s.strength >= end.strength {
 			end = s
 		}
 	}
 	return end
 }
 
-// beginning picks where the chunk after end starts: the earliest word within the overlap,
+// pickNextStart picks where the chunk after end starts: the earliest word within the overlap,
 // or character in a script without spaces.
-func beginning(seams []seam, end seam, overlap int) seam {
+func pickNextStart(boundaries []boundary, end boundary, overlap int) boundary {
 	start, spaced := end, false
-	for _, s := range seams[1:] {
+	for _, s := range boundaries[1:] {
 		switch spaced = spaced || (s.blank && s.runes <= end.runes); {
 		case s.runes < end.runes-overlap || s.runes >= end.runes:
 		case s.blank || s.strength > inWord:

@@ -29,7 +29,7 @@ type Service struct {
 	Providers *providers.Service
 	Limits    limits.Limits
 
-	remembered sync.Map
+	cached sync.Map
 }
 
 // Ref is an input that names a collection.
@@ -93,7 +93,7 @@ func (c Collection) Explain(err error) error {
 	return err
 }
 
-// On makes an operation's method of one that works on the collection that its input names.
+// On adapts a method that takes a Collection into an operation's method, by looking up the collection that the input names.
 func On[In interface{ name() string }, Out any](s *Service, method func(context.Context, *op.Call, Collection, In) (Out, error)) func(context.Context, *op.Call, In) (Out, error) {
 	return func(ctx context.Context, c *op.Call, in In) (out Out, err error) {
 		collection, err := Find(ctx, s.DB, c.Tenant, c.Namespace, in.name())
@@ -104,7 +104,7 @@ func On[In interface{ name() string }, Out any](s *Service, method func(context.
 	}
 }
 
-// Target is embedded in the input of a job. It names one collection, and not another that later takes its name.
+// Target identifies a collection in a job's input. CreatedAt tells it from a later collection with the same name.
 type Target struct {
 	Collection string    `json:"collection"`
 	CreatedAt  time.Time `json:"collection_created_at"`

@@ -92,7 +92,7 @@ func (s *Service) create(ctx context.Context, call *op.Call, c Collection) error
 	})
 }
 
-// fitModel learns the model's dimensions, and so also that it works.
+// fitModel calls the embedding model once, to learn its dimensions and check that it works.
 func (s *Service) fitModel(ctx context.Context, call *op.Call, c *Collection) error {
 	if c.Embedding.Provider != providers.Builtin {
 		if err := call.Require(authz.ProviderRun, call.Scope); err != nil {
@@ -107,7 +107,7 @@ func (s *Service) fitModel(ctx context.Context, call *op.Call, c *Collection) er
 	if c.Dimensions = cmp.Or(c.Dimensions, own.Dimensions); c.Dimensions > 4096 {
 		return problem.Invalid("dimensions", "is required: the model has %d, and the limit is 4096", own.Dimensions)
 	}
-	// A model that cannot shorten its vectors refuses the parameter even when it has its own value.
+	// A model with fixed dimensions rejects the dimensions parameter, even when the value is its own.
 	if c.shortened = c.Dimensions != own.Dimensions; c.shortened {
 		_, err = s.Embed(ctx, *c, probe)
 	}

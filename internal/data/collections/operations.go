@@ -116,7 +116,7 @@ func (s *Service) delete(ctx context.Context, call *op.Call, in Ref) (d op.Delet
 		return d, err
 	}
 	err = pgx.BeginFunc(ctx, s.DB, func(tx pgx.Tx) error {
-		// The tables go first, as a writer holds them before it refers to the row.
+		// Drop the tables before deleting the row. Writers lock them in that order, so this cannot deadlock.
 		if _, err := tx.Exec(ctx, `DROP TABLE IF EXISTS `+c.Records()+`, `+c.Postings()); err != nil {
 			return err
 		}

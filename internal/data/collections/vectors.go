@@ -16,7 +16,7 @@ const (
 	Euclidean = "euclidean"
 )
 
-// Every collection keeps to the range of half precision, in which the widest vectors are indexed.
+// All values must fit in half precision, because the widest vectors are indexed as halfvec.
 const largest, smallest = 65504, 1e-7
 
 // CheckVector refuses a vector that the collection cannot compare with others.

@@ -108,7 +108,7 @@ func isScalar(value json.RawMessage) bool {
 // condition returns the SQL, or else what kind of value the op needs.
 func (c *compiler) condition(f RecordFilter) (sql, needs string) {
 	kind := jsontext.Value(f.Value).Kind()
-	// Containment is what the index on the metadata can answer.
+	// Use containment (@>), since the index on the metadata supports it.
 	pair := func(value string) string {
 		key, _ := jsontext.AppendQuote(nil, f.Field)
 		return "{" + string(key) + ":" + value + "}"

@@ -26,7 +26,7 @@ func Indexable(at string, value []byte) error {
 			return nil // The end.
 		case t.Kind() == '"' && strings.ContainsRune(t.String(), 0):
 			fault = "must not hold a NUL"
-		case t.Kind() == '0' && !modest(t.String()):
+		case t.Kind() == '0' && !fitsNumeric(t.String()):
 			fault = "must have at most 1,000 digits and an exponent within ±1,000"
 		default:
 			continue
@@ -35,7 +35,7 @@ func Indexable(at string, value []byte) error {
 	}
 }
 
-func modest(number string) bool {
+func fitsNumeric(number string) bool {
 	_, exponent, scaled := strings.Cut(strings.ToLower(number), "e")
 	n, err := strconv.Atoi(exponent)
 	return len(number) <= maxDigits && (!scaled || (err == nil && -maxDigits <= n && n <= maxDigits))

@@ -85,7 +85,7 @@ func arguments(c collections.Collection, count int, edge func(int) EdgeRef) []an
 	return []any{c.ID, sources, types, targets}
 }
 
-// Put stores edges that have passed Check, and counts them. Of two that are the same, the later stands.
+// Put stores edges that have passed Check, and counts them. If an edge is given twice, the later one wins.
 func Put(ctx context.Context, db postgres.Querier, c collections.Collection, edges []Edge) (int64, error) {
 	metadata := make([]string, len(edges))
 	for i, e := range edges {

@@ -44,7 +44,7 @@ type artifactOrder struct {
 	Replace bool              `json:"replace"`
 }
 
-// allows decides on the digest of the object that is there now.
+// allows reports whether the upload may go ahead, given the digest of the existing object.
 func (o artifactOrder) allows(current string) error {
 	if current == "" || current == o.SHA256 || o.Replace {
 		return nil

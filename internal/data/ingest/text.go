@@ -121,7 +121,7 @@ func (s *Service) runText(ctx *tenure.Context, o runs.Origin, order textOrder) (
 		}
 	}
 	err = pgx.BeginFunc(ctx, s.Records.DB, func(tx pgx.Tx) error {
-		// The row also keeps two runs of one document apart.
+		// The lock on this row also serializes runs that ingest the same document.
 		newest, err := tx.Exec(ctx, `
 			INSERT INTO ingested_documents AS d SELECT $1, $2, created_at FROM runs WHERE id = $3
 			ON CONFLICT (collection_id, id) DO UPDATE SET accepted_at = excluded.accepted_at WHERE d.accepted_at <= excluded.accepted_at`,

@@ -43,7 +43,7 @@ type StoredObject struct {
 	blob string
 }
 
-// BlobOwner begins the owner of a receipt that lives as long as an object has the blob whose name follows.
+// BlobOwner plus a blob's name is the owner of an idempotency receipt that is kept as long as an object uses that blob.
 const BlobOwner = "blob:"
 
 // Owner keeps an upload's idempotency key until the object is replaced or deleted.
@@ -73,7 +73,7 @@ func Digest(ctx context.Context, db postgres.Querier, p Place) (digest string, e
 	return digest, err
 }
 
-// lock is Digest for a transaction that will change the place, even an empty one.
+// lock is Digest that also locks the place for this transaction, whether or not an object is there.
 func lock(ctx context.Context, tx pgx.Tx, p Place) (string, error) {
 	if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtextextended(concat_ws('/', 'object', $1::text, $2::text, $3::text, $4::text), 0))`, p.args()...); err != nil {
 		return "", err
@@ -107,7 +107,7 @@ type Checksum struct {
 	SHA256 string `json:"sha256,omitzero" pattern:"^[0-9a-f]{64}$" doc:"Refuse the upload unless it has this SHA-256, in lower-case hex."`
 }
 
-// Verify refuses a blob that is not the one promised.
+// Verify refuses a blob whose digest differs from the one that the caller sent.
 func (c Checksum) Verify(b blobs.Blob) error {
 	if c.SHA256 != "" && c.SHA256 != b.SHA256 {
 		return problem.Invalid("sha256", "is %s, and the bytes that came have %s", c.SHA256, b.SHA256)

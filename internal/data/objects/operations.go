@@ -51,7 +51,7 @@ func (t Target) place(c *op.Call) Place { return Place{c.Tenant, c.Namespace, t.
 
 func (t Target) matches(current string) error {
 	switch {
-	case t.IfMatch == "" || listed(t.IfMatch, current):
+	case t.IfMatch == "" || etagMatches(t.IfMatch, current):
 		return nil
 	case current == "":
 		return problem.Stale("If-Match: there is no object %q", t.Key)
@@ -59,8 +59,8 @@ func (t Target) matches(current string) error {
 	return problem.Stale("If-Match: the etag of %q is now %s", t.Key, current)
 }
 
-// listed reports whether a condition's etags, with or without quotes, name an object that exists.
-func listed(condition, etag string) bool {
+// etagMatches reports whether the object exists and its etag is in the condition's list. Quotes are optional, and * matches any.
+func etagMatches(condition, etag string) bool {
 	for tag := range strings.SplitSeq(condition, ",") {
 		if tag = strings.Trim(tag, `" `); etag != "" && (tag == "*" || tag == etag) {
 			return true
@@ -82,7 +82,7 @@ func (s *Service) put(ctx context.Context, c *op.Call, in putInput) (StoredObjec
 		}
 		return op.Once(ctx, s.db, c, func(tx pgx.Tx) (StoredObject, error) {
 			return Commit(ctx, tx, in.place(c), b, c.Upload.ContentType, func(current string) error {
-				if listed(in.IfNoneMatch, current) {
+				if etagMatches(in.IfNoneMatch, current) {
 					return problem.Stale("If-None-Match: object %q exists, with etag %s", in.Key, current)
 				}
 				return in.matches(current)

@@ -29,7 +29,7 @@ type RetrievedPrompt struct {
 	Omitted   int                     `json:"omitted" doc:"How many more passages were found and did not fit."`
 }
 
-// sourceTag finds what a passage could end itself with, or pose as another with.
+// sourceTag matches the tags with which a passage could close its own element or fake another.
 var sourceTag = regexp.MustCompile(`(?i)<(\s*/?\s*source\b)`)
 
 func (s *Service) prompt(ctx context.Context, call *op.Call, c collections.Collection, in promptInput) (out RetrievedPrompt, err error) {

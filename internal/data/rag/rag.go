@@ -33,12 +33,12 @@ func (s *Service) Operations() []*op.Operation {
 			Needs: authz.RecordsRead, Effect: op.Read, Traced: true, MCP: op.Tool,
 			Summary:     "Give the passages that best match a query, inside a size budget, with citations.",
 			Description: "With graph, records linked to the hits follow them.",
-		}, collections.OnRemembered(s.Search.Service, s.context)),
+		}, collections.OnCached(s.Search.Service, s.context)),
 		op.Define(op.Spec{
 			ID: "build_prompt", Route: "POST /v1/collections/{collection}/prompt", Timeout: providers.CallTimeout,
 			Needs: authz.RecordsRead, Effect: op.Read, Traced: true, MCP: op.Tool,
 			Summary: "Give a query and its context as chat messages, with the citations.",
-		}, collections.OnRemembered(s.Search.Service, s.prompt)),
+		}, collections.OnCached(s.Search.Service, s.prompt)),
 	)
 }
 
@@ -52,7 +52,7 @@ type ContextInput struct {
 	Graph         *graph.GraphWalk `json:"graph,omitzero" doc:"Add the records that are linked to the hits and pass the filter."`
 }
 
-// Citation says where a passage stands.
+// Citation locates a passage in its document.
 type Citation struct {
 	Number     int                `json:"number" doc:"From 1. A prompt asks the model to cite it as [1]."`
 	RecordID   string             `json:"record_id"`
@@ -101,7 +101,8 @@ func (s *Service) context(ctx context.Context, _ *op.Call, c collections.Collect
 	return out, err
 }
 
-// add takes a record if it fits. Only the first is cut to fit, so that the best is never lost to its length.
+// add appends a record if it fits the budget. The first is truncated if need be,
+// so the best match is never dropped for being too long.
 func (r *RetrievedContext) add(budget int, id string, record records.Content, p Passage) {
 	part := chunk.Chunk{Text: record.Text, End: utf8.RuneCountInString(record.Text)}
 	if len(r.Passages) == 0 && part.End > budget {

@@ -55,7 +55,7 @@ type WrittenRecords struct {
 	collection int64
 }
 
-// CollectionOwner begins the owner of a receipt that lives as long as the collection whose id follows.
+// CollectionOwner plus a collection's id is the owner of an idempotency receipt that is kept as long as that collection.
 const CollectionOwner = "collection:"
 
 // Owner keeps a write's idempotency key until the collection is deleted.
@@ -76,7 +76,7 @@ func (s *Service) write(ctx context.Context, call *op.Call, c collections.Collec
 	// Before the transaction, so that no connection waits for a provider.
 	embedding := s.EmbedMissing(ctx, c, batch)
 	return op.Once(ctx, s.DB, call, func(tx pgx.Tx) (WrittenRecords, error) {
-		if embedding != nil { // Only here, so that a repeat is answered while the provider is down.
+		if embedding != nil { // Fail only here, so that a repeated request is replayed while the provider is down.
 			return WrittenRecords{}, embedding
 		}
 		written, err := Put(ctx, tx, c, batch)

@@ -24,7 +24,7 @@ import (
 // Service keeps records.
 type Service struct{ *collections.Service }
 
-// Metadata is a JSON object of a user's, spelled as it came.
+// Metadata is a user's JSON object, with its keys and numbers as they were written.
 type Metadata []byte
 
 const maxMetadataBytes = 64 << 10
@@ -132,7 +132,7 @@ func Select(ctx context.Context, db postgres.Querier, c collections.Collection, 
 		return nil, false, err
 	}
 	if s.IDs != nil {
-		// Behind a subquery the ids cannot sway the plan, so Postgres makes it once and not for each call.
+		// The subquery hides the array's length from the planner, so Postgres caches a generic plan instead of planning each call.
 		where += " AND id = ANY ((SELECT " + args.Add(s.IDs) + "::text[])::text[])"
 	} else {
 		where += " AND id > " + args.Add(s.After) + " ORDER BY id LIMIT " + args.Add(s.Count)

@@ -7,9 +7,9 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// Fold prepares a text or a query for Postgres's parser. In the C locale that takes
-// all beyond ASCII for a letter without case, and in any it reads "input/output" as one
-// path and drops whatever stands between angle brackets. Stored terms depend on Fold.
+// Fold normalizes a text or a query for Postgres's text search parser. In the C locale that parser treats every
+// non-ASCII character as a letter with no case. In any locale it reads "input/output" as one path and drops text
+// between angle brackets. Stored terms depend on Fold, so changing it needs a reindex.
 func Fold(text string) string {
 	return strings.Map(func(r rune) rune {
 		switch {

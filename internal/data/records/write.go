@@ -95,7 +95,7 @@ func Put(ctx context.Context, db postgres.Querier, c collections.Collection, bat
 	folded, documents, files := make([]*string, n), make([]*string, n), make([]*objects.ObjectRef, n)
 	starts, ends, vectorAt := make([]*int, n), make([]*int, n), make([]*int, n)
 	vectors := make([]float32, 0, n*c.Dimensions)
-	// Batches lock their rows in one order, and so cannot wait for each other in a circle.
+	// Batches lock their rows in the same order, so they cannot deadlock.
 	for i, r := range slices.SortedFunc(slices.Values(batch), func(a, b NewRecord) int { return strings.Compare(a.ID, b.ID) }) {
 		ids[i], etags[i], texts[i], metadata[i], files[i] = r.ID, written[place[r.ID]].ETag, r.Text, r.Metadata.Text(), r.Object
 		if text := Fold(r.Text); text != r.Text {

@@ -31,7 +31,7 @@ func (s *Service) Operations() []*op.Operation {
 		ID: "search_records", Route: "POST /v1/collections/{collection}/search", Timeout: providers.CallTimeout,
 		Needs: authz.RecordsRead, Effect: op.Read, Traced: true, MCP: op.Tool,
 		Summary: "Find the records of a collection that best match a query, best first.",
-	}, collections.OnRemembered(s.Service, s.search)))
+	}, collections.OnCached(s.Service, s.search)))
 }
 
 // The modes.
@@ -153,9 +153,9 @@ func fuse(rankings ...[]Ranked) (fused []Ranked) {
 	return fused
 }
 
-// ranking selects records by the rest of a query, which begins with their score. It takes one
-// round trip, with the settings that are given as names and values in turn.
-// A filtered query is planned for its values, since they decide which index is of use. Any other is planned once.
+// ranking runs a ranking query, given its SQL from the score onwards. It applies the settings, which
+// are name and value pairs, in the same round trip. A filtered query is planned for each call, since
+// its values decide which index helps. Any other uses a cached plan.
 func (s searcher) ranking(ctx context.Context, settings []string, rest string, args postgres.Args) (ranked []Ranked, err error) {
 	plans := "force_generic_plan"
 	if s.Filter != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/tenure/tenure/internal/platform/postgres"
 )
 
-// byVector scores by cosine similarity, by dot product, or by distance below zero.
+// byVector scores by cosine similarity, dot product or negated distance, so that higher is always better.
 func (s searcher) byVector(ctx context.Context, vector []float32, limit int) ([]Ranked, error) {
 	c, m := s.c, s.Method
 	if !c.Indexed {
@@ -37,7 +37,7 @@ func (s searcher) byVector(ctx context.Context, vector []float32, limit int) ([]
 			settings = append(settings, "enable_sort", "off")
 		}
 		ranked, err := s.ranking(ctx, settings, score+` FROM (`+distances+` ORDER BY distance LIMIT $2) d`, args)
-		// The index gives up after a bounded walk, perhaps before it reaches the records that match.
+		// An HNSW scan visits a limited number of rows, and may stop before it reaches those that match the filter.
 		if err != nil || len(ranked) == limit {
 			return best(ranked, limit), err
 		}
@@ -45,7 +45,7 @@ func (s searcher) byVector(ctx context.Context, vector []float32, limit int) ([]
 	return s.ranking(ctx, nil, score+` AS score FROM (`+distances+`) d ORDER BY score DESC, id LIMIT $2`, args)
 }
 
-// scan compares every vector here, which is many times faster than SQL can without pgvector.
+// scan compares every vector in Go, which is many times faster than SQL without pgvector.
 func (s searcher) scan(ctx context.Context, vector []float32, limit int) (ranked []Ranked, err error) {
 	c := s.c
 	var args postgres.Args

@@ -38,7 +38,7 @@ func childInput(p *ledger.Procedure, c ExperimentCase, arm string) (json.RawMess
 // measurement is what one child says of its arm. What it does not say stays nil.
 type measurement struct {
 	utility, cost, latency *float64
-	// status is the case's, as far as this arm goes, and trouble says why it is not complete.
+	// status is the case's status according to this arm. trouble explains a status other than complete.
 	status, trouble string
 }
 
@@ -53,7 +53,7 @@ func measure(child runs.Run) measurement {
 	case runs.Cancelled:
 		return measurement{status: cancelled, trouble: "was cancelled"}
 	default:
-		// The error's message stays in the run: a receipt could never be rid of a secret in it.
+		// Leave the error's message out: it may contain a secret, and receipts cannot be changed.
 		return measurement{status: incomplete, trouble: fmt.Sprintf("ended as %s (%s)", child.Status, child.Error.Code)}
 	}
 	var result struct {

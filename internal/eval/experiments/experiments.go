@@ -1,8 +1,8 @@
-// Package experiments gathers a procedure's evidence as a durable run, and stops when the ledger knows.
+// Package experiments collects a procedure's evidence in a durable run, and stops when the ledger has decided.
 //
-// Cases are admitted in an order fixed beforehand, whichever finishes first, and no more
-// than a window of them runs ahead. An experiment keeps nothing in memory or in Temporal:
-// each pass reads where it stands from Postgres, so a crash pays for no case twice.
+// Each case runs twice, as its baseline and candidate arms. Cases are admitted in an order fixed beforehand, whichever
+// finishes first, and only a bounded window of them runs ahead. An experiment keeps no state in memory or in Temporal:
+// each pass reads its position from Postgres, so no case runs twice after a crash.
 package experiments
 
 import (
@@ -122,7 +122,7 @@ func (s *Service) start(ctx context.Context, c *op.Call, in request) (runs.Run, 
 		p.CasesPlanned, p.CasesSkipped = len(cases), len(in.Cases)-len(cases)
 		return runs.Job{
 			Handler: jobName, Needs: authz.ProcedureEvaluate, Input: p,
-			// A pass is short, and what fails one is an outage, which should not end hours of work.
+			// A pass is short and fails only in an outage. Allow many attempts, so that an outage does not end hours of work.
 			LeaseSeconds: 10, Retry: protocol.RetryPolicy{MaxAttempts: 30},
 			Started: func(runID string) error { return store(ctx, tx, runID, ref, p, cases) },
 		}, err

@@ -106,7 +106,7 @@ func (e *experiment) advance(ctx context.Context) error {
 	}
 }
 
-// leading returns the slots before the first for which stop holds.
+// leading returns the slots that precede the first one for which stop is true.
 func leading(window []slot, stop func(slot) bool) []slot {
 	if i := slices.IndexFunc(window, stop); i >= 0 {
 		return window[:i]
@@ -114,8 +114,8 @@ func leading(window []slot, stop func(slot) bool) []slot {
 	return window
 }
 
-// window returns the next cases, from the first that has no receipt. Receipts alone move
-// an experiment on, so a crash just after an admission loses nothing and repeats nothing.
+// window returns the next cases, starting at the first that has no receipt. The receipts are the experiment's only
+// record of progress, so a crash just after an admission loses nothing and repeats nothing.
 func (e *experiment) window(ctx context.Context) ([]slot, error) {
 	if err := e.DB.QueryRow(ctx, `SELECT done FROM experiments WHERE run_id = $1`, e.id).Scan(&e.done); err != nil {
 		return nil, err
@@ -216,7 +216,7 @@ func (e *experiment) await(next slot) error {
 		}
 		w := runs.Watch(e.Handler, a.runID)
 		if a.inherited {
-			// It has been told to stop and may yet finish. Its end wakes only its own parent.
+			// A child of an earlier experiment has been asked to cancel but may still finish. Its end wakes only its own parent, so poll.
 			w.Until = new(time.Now().Add(time.Second))
 		}
 		waits = append(waits, w)

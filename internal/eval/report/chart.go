@@ -58,8 +58,8 @@ func newChart(title, caption, thresholdLabel string, threshold float64, lines ..
 
 func tenth(v float64) float64 { return math.Round(v*10) / 10 }
 
-// outline returns the indexes worth drawing: the last, and the lowest and highest of each
-// stretch too narrow to see. So a long record makes a small page, and hides no peak.
+// outline downsamples the series. It returns the last index, and those of the minimum and maximum in each
+// stretch that is too narrow to see, so that the page stays small and no peak is lost.
 func outline(values []float64) (indexes []int) {
 	start := 0
 	for stretch := range slices.Chunk(values, len(values)/700+1) {

@@ -1,4 +1,4 @@
-// Package report says in words and pictures what the ledger has decided, and on what evidence.
+// Package report renders the ledger's decision and its evidence as text and as an HTML page.
 //
 // It decides nothing: every number that it shows is read from a procedure or its receipts.
 package report
@@ -61,8 +61,8 @@ func (s *Subject) confidence() string {
 	return strconv.FormatFloat(100*(1-s.Policy.ConfidenceDelta), 'g', 12, 64) + "%"
 }
 
-// Held says that unmeasured cases are what kept the procedure from promotion, or is empty.
-func (s *Subject) Held() string {
+// HeldBack returns a note if unmeasured cases kept the procedure from promotion, and otherwise "".
+func (s *Subject) HeldBack() string {
 	if s.HeldAtTrial == nil || (s.State != ledger.Candidate && s.State != ledger.Rejected) {
 		return ""
 	}

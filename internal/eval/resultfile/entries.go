@@ -62,7 +62,7 @@ func (e *Entries) bind() error {
 			bound++
 		}
 	}
-	// The server would say so too, but only after both were registered for good.
+	// The server checks this too, but only after the policy and the context are registered, which cannot be undone.
 	ofPolicy, _ := e.Policy["evaluation_contract"].(string)
 	ofContext, _ := e.Context["evaluation_contract"].(string)
 	if bound == 2 && ofPolicy != ofContext {

@@ -1,7 +1,7 @@
-// Package resultfile turns the files that people have into what the ledger takes.
+// Package resultfile reads users' CSV, JSON and YAML files into the ledger's submissions and entries.
 //
-// Receipts cannot be taken back. So a file is read whole and checked before anything
-// is sent, and one that could be read in two ways is refused with the line that is in doubt.
+// Receipts cannot be undone. So a file is read and checked in full before anything is
+// sent, and an ambiguous file is refused with the line in question.
 package resultfile
 
 import (

@@ -76,7 +76,7 @@ func (t *table) readJSON(text []byte, l layout) error {
 	})
 }
 
-// nanAsNull mends the bare NaN that Python writes for a missing number.
+// nanAsNull replaces with null the bare NaN that Python writes for a missing number.
 func nanAsNull(text []byte) []byte {
 	var mended []byte
 	copied, inString := 0, false

@@ -13,9 +13,9 @@ type notation string
 
 var (
 	plain = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$`)
-	// twoWays is a number such as 1,234, whose one mark may set off decimals or thousands.
-	twoWays = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}[.,]\d{3}%?$`)
-	grouped = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$`)
+	// ambiguousNumber matches a number such as 1,234, whose one separator may mark decimals or thousands.
+	ambiguousNumber = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}[.,]\d{3}%?$`)
+	grouped         = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$`)
 
 	swapMarks = strings.NewReplacer(",", ".", ".", ",")
 )
@@ -30,7 +30,7 @@ func (t *table) notation() (notation, error) {
 	for _, r := range t.rows {
 		for _, field := range measurements {
 			cell := r.cells[field]
-			if !strings.ContainsAny(cell, ".,") || twoWays.MatchString(cell) {
+			if !strings.ContainsAny(cell, ".,") || ambiguousNumber.MatchString(cell) {
 				continue
 			}
 			mark := notation(".")
@@ -79,7 +79,7 @@ func (n notation) parse(cell string) (*float64, error) {
 
 // number is parse for a cell of t.
 func (t *table) number(n notation, cell string) (*float64, error) {
-	if n == "" && twoWays.MatchString(cell) && (t.semicolons || strings.Contains(cell, ",")) {
+	if n == "" && ambiguousNumber.MatchString(cell) && (t.semicolons || strings.Contains(cell, ",")) {
 		return nil, fmt.Errorf("could be %s or %s, and no other number in the file tells: write it without a thousands separator, or with a fourth decimal",
 			strings.ReplaceAll(cell, ",", "."), strings.NewReplacer(",", "", ".", "").Replace(cell))
 	}

@@ -107,7 +107,7 @@ func listLines(lines []int) string {
 	return "lines " + strings.Join(ranges, ", ")
 }
 
-// Admit submits as many of the submissions as suits it, stopping at a decision, and returns their receipts.
+// Admit submits some or all of the submissions, stopping at a decision, and returns their receipts.
 type Admit func([]ledger.Submission) ([]ledger.AdmissionReceipt, error)
 
 // Send submits the cases that a procedure in that state takes: those that qualify it

@@ -103,5 +103,5 @@ func description(o *op.Operation) string {
 	return o.Description
 }
 
-// Describe is all that is said of an operation, in one text.
+// Describe returns an operation's summary and description as one text.
 func Describe(o *op.Operation) string { return strings.TrimSpace(o.Summary + " " + description(o)) }

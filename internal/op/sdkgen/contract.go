@@ -84,7 +84,7 @@ func (o *operation) readRequest(r route, models map[string]*schema) {
 	}
 	for _, p := range r.Parameters {
 		if p.Name == "Idempotency-Key" || p.Name == "Last-Event-ID" {
-			continue // The transports see to these.
+			continue // The SDKs' transports set these.
 		}
 		p.Name = strings.ToLower(strings.ReplaceAll(p.Name, "-", "_"))
 		o.Fields = append(o.Fields, p)
@@ -94,7 +94,7 @@ func (o *operation) readRequest(r route, models map[string]*schema) {
 func (o *operation) readResponses(r route, models map[string]*schema) {
 	for _, status := range []string{"200", "201", "202"} {
 		if answer := r.Responses[status].Content["application/json"].Schema; answer != nil {
-			// Beside another success, a 200 is the plan of a dry run.
+			// If the operation has another success status, its 200 is the plan of a dry run.
 			o.Plan, o.Result = o.Result, answer
 		}
 	}
@@ -129,5 +129,5 @@ func (o operation) Times() []field { return only(o.Fields, field.IsTime) }
 // Follower names the method that reads the operation's event stream.
 func (o operation) Follower() string { return "follow_" + strings.TrimPrefix(o.ID, "list_") }
 
-// Text is all that is said of the operation.
+// Text returns the operation's summary and description.
 func (o operation) Text() string { return strings.TrimSpace(o.Summary + "\n\n" + o.Description) }

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// schema is as much of JSON Schema as has a bearing on a type.
+// schema is the subset of JSON Schema that affects a generated type.
 type schema struct {
 	Ref         string `json:"$ref"`
 	Description string

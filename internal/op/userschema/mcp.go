@@ -10,7 +10,7 @@ import (
 	"github.com/tenure/tenure/internal/platform/problem"
 )
 
-// shape is as much of a schema as MCP puts conditions on.
+// shape is the part of a schema that MCP restricts.
 type shape struct {
 	Type       any                        `json:"type"`
 	Properties map[string]json.RawMessage `json:"properties"`

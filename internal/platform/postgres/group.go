@@ -8,13 +8,13 @@ import (
 
 const (
 	groupSize = 64
-	// groupPatience is how long a statement waits for the one before it, so that a stuck connection holds nobody up.
-	groupPatience = 10 * time.Millisecond
-	groupTimeout  = 30 * time.Second
+	// groupMaxWait is how long a statement waits for the previous one, so that one stuck connection does not block all callers.
+	groupMaxWait = 10 * time.Millisecond
+	groupTimeout = 30 * time.Second
 )
 
-// Group lets the calls that come while a statement runs share the next one. Unlike in
-// singleflight, no call is answered by a statement that began before it.
+// Group batches concurrent calls: those that arrive while one statement runs share the next. Unlike with
+// singleflight, a call never gets its result from a statement that began before the call.
 type Group[In, Out any] struct {
 	run func(context.Context, []In) ([]Out, error)
 
@@ -68,7 +68,7 @@ func (g *Group[In, Out]) send(s *statement[In, Out], previous <-chan struct{}) {
 	defer close(s.done)
 	select {
 	case <-previous:
-	case <-time.After(groupPatience):
+	case <-time.After(groupMaxWait):
 	}
 	g.mu.Lock()
 	if g.filling == s {

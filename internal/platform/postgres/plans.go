@@ -7,8 +7,8 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
-// PlanByIndex is a select list that has its transaction's later statements planned once, and by their
-// indexes. Postgres would plan anew for each array, or keep a scan that it chose while a table was small.
+// PlanByIndex is a select list that turns enable_seqscan off and forces generic plans for the rest of the transaction. Without it
+// Postgres plans again for each array parameter, or caches a sequential scan that it chose while the table was small.
 const PlanByIndex = `set_config('enable_seqscan', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`
 
 // EachByIndex runs one statement under PlanByIndex, in one round trip, and scans each of its rows.

@@ -114,7 +114,7 @@ func Is(err error, code string) bool {
 	return p != nil && p.Code == code
 }
 
-// Clean makes any text storable: valid UTF-8, no NUL, and at most limit bytes.
+// Clean makes a string safe to store in Postgres: valid UTF-8, no NUL, and at most limit bytes.
 func Clean(text string, limit int) string {
 	text = strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
 	if len(text) <= limit {

@@ -38,7 +38,7 @@ func TestNothingAcknowledgedIsLostOrDoneTwiceUnderFaults(t *testing.T) {
 		s.DatabaseURL, s.Temporal.Address = postgres.URL("postgres"), temporal.Address()
 	})
 	addresses := []string{FreeAddress(t), FreeAddress(t)}
-	c := &told{Client: s.At(RoundRobin(t, "", addresses...)), runs: map[string]run{}, receipts: map[string]string{}, transactions: map[string]string{}}
+	c := &acknowledgements{Client: s.At(RoundRobin(t, "", addresses...)), runs: map[string]run{}, receipts: map[string]string{}, transactions: map[string]string{}}
 	journal := filepath.Join(t.TempDir(), "journal")
 	Check(t, os.WriteFile(journal, nil, 0o600))
 

@@ -51,7 +51,7 @@ func finishedSteps(t *testing.T, path string) (results map[string]string, retrie
 	return results, retried
 }
 
-func (c *told) checkRuns(t *testing.T, journal string) {
+func (c *acknowledgements) checkRuns(t *testing.T, journal string) {
 	ended := map[string]Response{}
 	for id := range c.runs {
 		if ended[id] = c.Do("GET /v1/runs/"+id+"?wait_seconds=60", nil).Want(200); ended[id].Raw("ended_at") == "null" {
@@ -91,14 +91,14 @@ func (c *told) checkRuns(t *testing.T, journal string) {
 	t.Logf("runs: %v; %d steps finished, and %d that were in flight at a fault ran again", statuses, len(steps), retried)
 }
 
-func (c *told) checkLedger(t *testing.T) {
+func (c *acknowledgements) checkLedger(t *testing.T) {
 	for key, receipt := range c.receipts {
 		Equal(t, c.Do("POST /v1/ledger/admissions/read", Object{"procedure_id": "p", "case_id": key}).Want(200).Raw(""), receipt)
 	}
 	Equal(t, c.Do("POST /v1/ledger/verify", Object{"procedure_id": "p"}).Raw(""), fmt.Sprintf(`{"ok":true,"admissions":%d,"problems":[]}`, len(c.receipts)))
 }
 
-func (c *told) checkCanonicalStore(t *testing.T) {
+func (c *acknowledgements) checkCanonicalStore(t *testing.T) {
 	read := func(kind, id string) Response {
 		return c.Do("POST /v1/canonical/documents/read", Object{"type": kind, "id": id}).Want(200)
 	}

@@ -51,7 +51,7 @@ var faults = []struct {
 	}},
 }
 
-// pause outlasts a lease, and takes in the children, which do all of Postgres's work.
+// pause stops the process for longer than a lease. It stops its children too, since those do all of Postgres's work.
 func pause(v victim) {
 	pids := []int{v.pid()}
 	_ = syscall.Kill(pids[0], syscall.SIGSTOP)

@@ -12,8 +12,8 @@ import (
 	"github.com/tenure/tenure/ledger"
 )
 
-// told is what the clients were told.
-type told struct {
+// acknowledgements is what the server confirmed to the clients.
+type acknowledgements struct {
 	Client
 	acknowledged atomic.Int64
 
@@ -28,8 +28,8 @@ type run struct {
 	builtIn, cancelled bool
 }
 
-// settle repeats a request until an answer other than "try again" comes. Any refusal fails the test.
-func (c *told) settle(request func() (Response, error)) (r Response, ok bool) {
+// sendUntilAnswered repeats a request until an answer other than "try again" comes. Any refusal fails the test.
+func (c *acknowledgements) sendUntilAnswered(request func() (Response, error)) (r Response, ok bool) {
 	for deadline := time.Now().Add(3 * time.Minute); time.Now().Before(deadline) && c.T.Context().Err() == nil; time.Sleep(200 * time.Millisecond) {
 		var err error
 		r, err = request()
@@ -48,36 +48,36 @@ func (c *told) settle(request func() (Response, error)) (r Response, ok bool) {
 
 // write has a request acknowledged, and returns the text at a path of the answer. One
 // in four is then sent again, as by a client that missed the answer, and must get the same.
-func (c *told) write(random *rand.Rand, path string, request func() (Response, error)) string {
-	first, ok := c.settle(request)
+func (c *acknowledgements) write(random *rand.Rand, path string, request func() (Response, error)) string {
+	first, ok := c.sendUntilAnswered(request)
 	if !ok {
 		return ""
 	}
 	c.acknowledged.Add(1)
 	if random.IntN(4) == 0 {
-		if again, ok := c.settle(request); ok && again.Raw(path) != first.Raw(path) {
+		if again, ok := c.sendUntilAnswered(request); ok && again.Raw(path) != first.Raw(path) {
 			c.T.Errorf("a repeat got %s, and the first request %s", again.Body, first.Body)
 		}
 	}
 	return first.Raw(path)
 }
 
-func (c *told) post(path, key string, body any) func() (Response, error) {
+func (c *acknowledgements) post(path, key string, body any) func() (Response, error) {
 	return func() (Response, error) { return c.Try("POST "+path, body, "Idempotency-Key", key) }
 }
 
-func (c *told) mcp(method, key string, params Object) func() (Response, error) {
+func (c *acknowledgements) mcp(method, key string, params Object) func() (Response, error) {
 	return func() (Response, error) { return c.TryMCP(FullHost, method, params, "Idempotency-Key", key) }
 }
 
-func (c *told) note(change func()) {
+func (c *acknowledgements) note(change func()) {
 	c.Lock()
 	defer c.Unlock()
 	change()
 }
 
 // act does one thing that a user would, named by key.
-func (c *told) act(random *rand.Rand, key string) {
+func (c *acknowledgements) act(random *rand.Rand, key string) {
 	r := run{jobInput: jobInput{Key: key, Steps: 1 + random.IntN(5)}}
 	start := func(path string, request func() (Response, error)) string {
 		id := strings.Trim(c.write(random, path, request), `"`)
@@ -103,7 +103,7 @@ func (c *told) act(random *rand.Rand, key string) {
 		r.Ask = true
 		id := start("result.taskId", c.mcp("tools/call", key, Object{"name": "job_v1", "arguments": r.jobInput}))
 		for deadline := time.Now().Add(3 * time.Minute); time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
-			if task, ok := c.settle(c.mcp("tasks/get", key, Object{"taskId": id})); !ok || task.Raw("result.status") != `"working"` {
+			if task, ok := c.sendUntilAnswered(c.mcp("tasks/get", key, Object{"taskId": id})); !ok || task.Raw("result.status") != `"working"` {
 				break
 			}
 		}

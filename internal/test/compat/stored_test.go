@@ -51,19 +51,19 @@ func (e exchange) send(c Client) Response {
 	return c.Do(e.Route, e.Body, "Idempotency-Key", cmp.Or(e.IdempotencyKey, Omit))
 }
 
-// within reports whether all of was is still in is, which may have more fields.
-func within(was, is any) bool {
+// isSubset reports whether the JSON value is has everything that was had. It may have more fields.
+func isSubset(was, is any) bool {
 	switch was := was.(type) {
 	case Object:
 		members, ok := is.(Object)
 		for name, value := range was {
-			// These two tell of the server, and are not stored.
-			ok = ok && (name == "temporal_url" || name == "polling" || within(value, members[name]))
+			// These two fields describe the running server, and are not stored.
+			ok = ok && (name == "temporal_url" || name == "polling" || isSubset(value, members[name]))
 		}
 		return ok
 	case []any:
 		items, ok := is.([]any)
-		return ok && slices.EqualFunc(was, items, within)
+		return ok && slices.EqualFunc(was, items, isSubset)
 	}
 	return reflect.DeepEqual(was, is)
 }
@@ -99,7 +99,7 @@ func TestWhatEachReleaseStoredOpensWholeAndFinishes(t *testing.T) {
 			})
 			c := s.With(m.Key)
 			for _, e := range m.Reads {
-				if got := e.send(c); !within(parsed([]byte(e.Answer)), parsed(got.Body)) {
+				if got := e.send(c); !isSubset(parsed([]byte(e.Answer)), parsed(got.Body)) {
 					t.Errorf("%s %s\nwas %s\nis  %s", e.Route, e.Body, e.Answer, got.Body)
 				}
 			}

@@ -23,7 +23,7 @@ import (
 	"github.com/tenure/tenure/server"
 )
 
-// TestMain doubles as the frontend with fixtures, which so exists in no other build.
+// TestMain doubles as a frontend with the fixtures, so that no other build contains them.
 func TestMain(m *testing.M) {
 	if address := os.Getenv("FIXTURES_LISTEN"); address != "" {
 		panic(serveFixtures(address))

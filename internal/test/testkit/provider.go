@@ -43,7 +43,7 @@ func NewProvider(t testing.TB) *Provider {
 	return p
 }
 
-// Before has answer see each request from now on. If it returns true, it has answered.
+// Before passes each later request to answer first. If answer returns true, it has written the response.
 func (p *Provider) Before(answer func(http.ResponseWriter, ProviderRequest) bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -50,7 +50,7 @@ func New(t testing.TB, configure ...func(*server.Settings)) *Stack {
 	return s
 }
 
-// NoTemporal is a socket that cannot exist, so that a stack without Temporal reaches nobody's.
+// NoTemporal is a socket that cannot exist, so that a stack without Temporal never connects to a real one.
 const NoTemporal = "unix:///dev/null/temporal"
 
 // WithTemporal gives a stack the test binary's Temporal.

@@ -9,10 +9,10 @@ import (
 	"github.com/tenure/tenure/internal/access/authz"
 )
 
-// snapshot is a procedure as this process last stored it. It is a guess, which Postgres checks.
+// snapshot is a procedure as this process last stored it. It may be stale, so the UPDATE checks its version.
 type snapshot struct {
-	account
-	// version is the transaction that wrote the row.
+	procedureRow
+	// version is the row's xmin: the id of the transaction that wrote it.
 	version uint32
 	// readAt is Postgres's clock, and readAtHere this process's at the same moment.
 	readAt, readAtHere time.Time
@@ -25,7 +25,7 @@ const (
 	snapshotLife = 10 * time.Second
 )
 
-func (s *Service) keep(ref ProcedureRef, kept snapshot) {
+func (s *Service) cacheSnapshot(ref ProcedureRef, kept snapshot) {
 	size := 0
 	for _, source := range kept.sourceRefs {
 		size += len(source)
@@ -35,18 +35,17 @@ func (s *Service) keep(ref ProcedureRef, kept snapshot) {
 	}
 }
 
-// Any receipt changes the row's version. So if that is the one guessed, the statement sees them all.
-const aheadSQL = updateSQL + ` AND xmin = $25
+// Every new receipt changes the procedure's xmin. So if xmin still matches, the NOT EXISTS checks see all its receipts.
+const optimisticSQL = updateSQL + ` AND xmin = $25
 	AND NOT EXISTS (SELECT FROM ledger_receipts WHERE case_key = ($4::bytea[])[1])
 	AND NOT EXISTS (SELECT FROM ledger_receipts WHERE evidence_key = ($5::bytea[])[1] AND outcome = 'accepted')` + insertSQL
 
-// admitAhead admits the usual submission in one round trip instead of two: a single new
-// case that counts and decides nothing, for a procedure that nobody else has moved since
-// its snapshot. Of anything else it stores nothing and returns nil.
-func (s *Service) admitAhead(ctx context.Context, ref ProcedureRef, actor authz.Actor, submissions []Submission) ([]AdmissionReceipt, error) {
+// admitOptimistically is the fast path, with one round trip instead of two. It handles a single new case that is accepted and causes
+// no decision, for a procedure that has not changed since its snapshot. In any other case it stores nothing and returns nil.
+func (s *Service) admitOptimistically(ctx context.Context, ref ProcedureRef, actor authz.Actor, submissions []Submission) ([]AdmissionReceipt, error) {
 	kept, ok := s.snapshots.Peek(ref)
 	age := time.Since(kept.readAtHere)
-	// Only one of several racing callers could guess right, so the first takes the snapshot away.
+	// Only one of several concurrent callers could succeed, so the first removes the snapshot and the others take the slow path.
 	if !ok || len(submissions) != 1 || age > snapshotLife || actor.SubjectID != kept.policy.EvaluatorID || !s.snapshots.Remove(ref) {
 		return nil, nil
 	}
@@ -57,8 +56,8 @@ func (s *Service) admitAhead(ctx context.Context, ref ProcedureRef, actor authz.
 		return nil, err
 	}
 	var batch pgx.Batch
-	batch.Queue(`SELECT ` + settings)
-	a.queueStore(&batch, aheadSQL, kept.version)
+	batch.Queue(`SELECT ` + transactionSettings)
+	a.queueStore(&batch, optimisticSQL, kept.version)
 	if err := s.db.SendBatch(ctx, &batch).Close(); err != nil || a.version == kept.version {
 		return nil, err
 	}
