@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [conformance, upgrade]
+  build-tags: [conformance, nomsgpack, upgrade]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, importas, misspell, nolintlint, revive, unconvert, unparam, usestdlibvars]

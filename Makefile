@@ -3,11 +3,18 @@ TOOLS := $(CURDIR)/.tools
 export PATH := $(TOOLS)/bin:$(PATH)
 PYTHON_BIN := $(TOOLS)/python/bin
 NODE_BIN := sdk/typescript/node_modules/.bin
+# Runs a command whose test binaries share one Postgres, one Temporal and one build of tenure and of each SDK.
+SHARE := go run ./internal/test/share
+# Ignores the caller's flags: a tool that is built with -race runs four times slower.
+GO_INSTALL := GOBIN=$(TOOLS)/bin GOFLAGS=-gcflags=all=-dwarf=false CGO_ENABLED=0 go install -ldflags='-s -w'
 
 .PHONY: test chaos bench fuzz compat release conformance lint generate lint-sdks format-sdks packages tools sdk-tools
 
+# The flags are in GOFLAGS so that they reach the programs that tests build. nomsgpack leaves out a codec of Gin's that
+# Tenure does not use and that is slow to compile. The slowest packages start first, so that none runs alone at the end.
+test: export GOFLAGS := $(shell go env GOFLAGS) -race -tags=nomsgpack
 test: sdk-tools ## Run every test against real Postgres and Temporal, which are installed if missing.
-	go test -race -vet=off -p 3 -count=1 -timeout 15m ./...
+	$(SHARE) go test -vet=off -p 4 -count=1 -timeout 15m ./internal/runs ./sdk ./internal/eval/experiments ./...
 
 chaos: ## Kill, pause and restart every process under load, and check what is stored.
 	go test -count=1 -timeout 30m -v ./internal/test/chaos -faults 63 -operations 2000
@@ -31,11 +38,12 @@ release: $(TOOLS)/bin/syft sdk-tools ## Build a release into dist/ and run the g
 
 conformance: ## Send the official MCP runner and clients through a proxy to two servers.
 	node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' || test -x $(TOOLS)/nodejs/bin/node || scripts/install-tool nodejs=22
-	export PATH="$(TOOLS)/nodejs/bin:$$PATH" && cd internal/test/conformance && npm ci --no-audit --no-fund --silent && go test -tags conformance -count=1 -v .
+	export PATH="$(TOOLS)/nodejs/bin:$$PATH" && cd internal/test/conformance && npm ci --no-audit --no-fund --silent && go test -tags conformance,nomsgpack -vet=off -count=1 -v .
 
+# The slow linters run at low priority, because CI runs them beside the tests.
 lint: $(TOOLS)/bin/golangci-lint $(TOOLS)/bin/workflowcheck $(TOOLS)/bin/actionlint lint-sdks ## Run the linters.
-	golangci-lint run ./...
-	workflowcheck ./workflows
+	nice -n 19 golangci-lint run ./...
+	nice -n 19 workflowcheck -test=false ./workflows
 	actionlint .github/workflows/*.yml
 
 generate: ## Rewrite everything that derives from the operations' declarations.
@@ -44,7 +52,7 @@ generate: ## Rewrite everything that derives from the operations' declarations.
 .PHONY: evidence
 evidence: ## Rewrite which tests the catalog cites, from a run of TESTS: packages and flags of "go test".
 	go run ./server/generate
-	go run ./internal/test/evidence -p 3 -timeout 15m $(or $(TESTS),./...)
+	$(SHARE) go run ./internal/test/evidence -p 3 -timeout 15m $(or $(TESTS),./...)
 	go run ./server/generate
 
 lint-sdks: sdk-tools
@@ -72,10 +80,10 @@ $(TOOLS)/bin/golangci-lint:
 	scripts/install-tool golangci-lint=2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2
 
 $(TOOLS)/bin/workflowcheck:
-	GOBIN=$(TOOLS)/bin go install go.temporal.io/sdk/contrib/tools/workflowcheck@v0.6.0
+	$(GO_INSTALL) go.temporal.io/sdk/contrib/tools/workflowcheck@v0.6.0
 
 $(TOOLS)/bin/oasdiff:
-	GOBIN=$(TOOLS)/bin go install github.com/oasdiff/oasdiff@v1.39.0
+	$(GO_INSTALL) github.com/oasdiff/oasdiff@v1.39.0
 
 $(TOOLS)/bin/actionlint:
 	scripts/install-tool actionlint=1.7.12 github.com/rhysd/actionlint/cmd/actionlint@v1.7.12

@@ -2,6 +2,8 @@ module github.com/tenure/tenure
 
 go 1.26.0
 
+ignore node_modules
+
 require (
 	github.com/aws/aws-sdk-go-v2 v1.51.1
 	github.com/aws/aws-sdk-go-v2/feature/s3/transfermanager v0.4.16
