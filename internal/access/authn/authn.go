@@ -1,8 +1,8 @@
 // Package authn finds out who sent a request.
 //
 // A bearer credential is an API key or an OIDC token. Without one, a trusted proxy's
-// header counts, and then a client certificate. What all but a key may do is decided
-// by the operator's rules, and never by the credential itself.
+// header is used, and then a client certificate. An API key carries its grants. Every other
+// identity gets its tenant and grants from the operator's rules.
 package authn
 
 import (
@@ -31,7 +31,7 @@ type Config struct {
 	Audiences []string
 	ClockSkew time.Duration
 
-	// TrustedProxies are addresses or CIDR ranges whose ProxyHeader is believed.
+	// TrustedProxies are addresses or CIDR ranges whose ProxyHeader is trusted.
 	TrustedProxies []string
 	ProxyHeader    string
 }
@@ -79,7 +79,7 @@ func New(c Config, keys Keys, log *slog.Logger) (v *Verifier, err error) {
 	return v, nil
 }
 
-// Authenticate returns the caller. A credential that fails is never made up for by another source.
+// Authenticate returns the caller. If a credential is invalid, no other source of identity is tried.
 func (v *Verifier) Authenticate(r *http.Request) (*authz.Caller, error) {
 	if given := r.Header.Values("Authorization"); len(given) > 0 {
 		scheme, credential, _ := strings.Cut(given[0], " ")
@@ -87,7 +87,7 @@ func (v *Verifier) Authenticate(r *http.Request) (*authz.Caller, error) {
 			return v.bearer(r.Context(), strings.TrimSpace(credential))
 		}
 	} else if v.fromProxy(r) {
-		// A proxy's own certificate is not that of whoever it speaks for.
+		// A trusted proxy's certificate identifies the proxy, not the caller.
 		if named := r.Header.Values(v.header); len(named) == 1 {
 			return v.rules.caller(authz.ProxyPrefix, claims{"sub": named[0]}, v.header)
 		}
@@ -127,7 +127,7 @@ func (v *Verifier) certificate(cert *x509.Certificate) (*authz.Caller, error) {
 	return v.until(cert.NotAfter, authz.CertificatePrefix, c, cert.Raw)
 }
 
-// until returns a caller who can make no key that outlives the credential.
+// until gives the caller the credential's expiry, so that no key it creates lasts longer.
 func (v *Verifier) until(expiry time.Time, prefix string, c claims, credential []byte) (*authz.Caller, error) {
 	caller, err := v.rules.caller(prefix, c, fmt.Sprintf("%.12x", sha256.Sum256(credential)))
 	if err == nil {

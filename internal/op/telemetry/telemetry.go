@@ -85,7 +85,7 @@ func (t *Telemetry) declareMetrics(db *pgxpool.Pool) {
 		func() float64 { return db.Stat().EmptyAcquireWaitTime().Seconds() })
 }
 
-// CountLostTraces adds the metric of the records of calls that could not be stored.
+// CountLostTraces adds a metric that counts the call traces that could not be stored.
 func (t *Telemetry) CountLostTraces(count func() int64) {
 	promauto.With(t.registry).NewCounterFunc(prometheus.CounterOpts{Name: "tenure_traces_lost_total", Help: "Records of calls that could not be stored."},
 		func() float64 { return float64(count()) })
