@@ -27,6 +27,7 @@ type Activities struct {
 	Log         *slog.Logger
 	Maintenance *maintenance.Service
 	Handlers    map[string]executor.Handler
+	Shared      *executor.Shared
 	// Worker is this process's name in the runs' histories.
 	Worker string
 	// Draining is closed when the process is to stop.
@@ -46,14 +47,14 @@ func (a *Activities) Register(w worker.ActivityRegistry) {
 // context does not end with the activity's: Temporal being down stops no step.
 func (a *Activities) work(ctx context.Context, work workflows.Work) (workflows.Next, error) {
 	asked := time.Now()
-	grant, err := a.Runs.Grant(ctx, work, a.Worker, nil)
+	grant, err := a.Runs.Grant(ctx, work, runs.Taker{Name: a.Worker, InProcess: true})
 	if err != nil || grant.Lease == nil {
 		return grant.Next, err
 	}
 	service := &direct{runs: a.Runs, activity: ctx, every: protocol.Seconds(grant.Lease.LeaseSeconds) / 4, told: time.Now()}
 	h, ok := a.Handlers[grant.Lease.Handler]
 	if ok {
-		runner := executor.Runner{Service: service, Log: a.Log, Draining: a.Draining}
+		runner := executor.Runner{Service: service, Log: a.Log, Shared: a.Shared, Draining: a.Draining, InProcess: true}
 		runner.Run(runs.WithOrigin(a.Abandon, grant.Origin), h, *grant.Lease, asked)
 	} else if _, err := service.Fail(ctx, protocol.Fail{Ref: protocol.Ref{Token: grant.Lease.Token}, Error: protocol.RunError{
 		Code:    "unknown_handler",
@@ -91,12 +92,16 @@ func (d *direct) Heartbeat(ctx context.Context, in protocol.Heartbeat) (protocol
 	return state, err
 }
 
-func (d *direct) Checkpoint(ctx context.Context, in protocol.Save) (protocol.LeaseState, error) {
-	return d.runs.Checkpoint(ctx, in)
+func (d *direct) Append(ctx context.Context, in protocol.Append) (protocol.JournalPage, error) {
+	return d.runs.Append(ctx, in)
 }
 
-func (d *direct) ReadCheckpoint(ctx context.Context, in protocol.Load) (protocol.Checkpoint, error) {
-	return d.runs.ReadCheckpoint(ctx, in)
+func (d *direct) ReadJournal(ctx context.Context, in protocol.ReadJournal) (protocol.JournalPage, error) {
+	return d.runs.ReadJournal(ctx, in)
+}
+
+func (d *direct) Park(ctx context.Context, in protocol.Park) (protocol.LeaseOutcome, error) {
+	return d.ended(d.runs.Park(ctx, in))
 }
 
 func (d *direct) Suspend(ctx context.Context, in protocol.Suspend) (protocol.LeaseOutcome, error) {

@@ -79,7 +79,7 @@ func Run(ctx context.Context, c Config) error {
 	w.RegisterWorkflowWithOptions(workflows.Retention, workflow.RegisterOptions{Name: workflows.RetentionWorkflow})
 	host, _ := os.Hostname()
 	work := &activities.Activities{
-		Runs: c.Runs, Temporal: c.Temporal, Log: c.Log, Maintenance: c.Maintenance, Handlers: map[string]executor.Handler{},
+		Runs: c.Runs, Temporal: c.Temporal, Log: c.Log, Maintenance: c.Maintenance, Handlers: map[string]executor.Handler{}, Shared: executor.NewShared(),
 		Worker: fmt.Sprint(host, ":", os.Getpid()), Draining: c.Draining, Abandon: abandon,
 	}
 	for _, h := range c.Handlers {

@@ -31,14 +31,16 @@ func watchRunCommand(c *remote) *cobra.Command {
 }
 
 func (c *remote) watchRun(ctx context.Context, id string) error {
+	shown := map[string]bool{}
 	ended, err := c.followRun(ctx, id, func(e runs.HistoryEntry) {
 		notice("%s %s", e.At.Local().Format(time.TimeOnly), describeEntry(e))
 		var run runs.Run
-		if e.Type != "suspended" || c.call(ctx, "GET "+runPath(id), nil, &run) != nil {
+		if (e.Type != "suspended" && e.Type != "wait_opened") || c.call(ctx, "GET "+runPath(id), nil, &run) != nil {
 			return
 		}
 		for _, w := range run.Questions() {
-			if slices.Contains(e.Keys, w.Key) {
+			if (e.Key == w.Key || slices.Contains(e.Keys, w.Key)) && !shown[w.Key] {
+				shown[w.Key] = true
 				fmt.Fprintf(os.Stderr, "         %s\n         tenure runs answer %s %s '{…}'\n", printable(describeWait(w)), id, printable(shellWord(w.Key)))
 			}
 		}
@@ -123,7 +125,7 @@ func readEntries(stream io.ReadCloser, each func(runs.HistoryEntry)) (ended bool
 }
 
 func describeEntry(e runs.HistoryEntry) string {
-	parts := append([]string{strings.ReplaceAll(e.Type, "_", " "), e.Key, e.Name, e.Action}, e.Keys...)
+	parts := append([]string{strings.ReplaceAll(e.Type, "_", " "), e.Key, e.Name, e.Action, e.ChildID, e.Message}, e.Keys...)
 	if e.Attempt > 0 {
 		parts = append(parts, fmt.Sprint("#", e.Attempt))
 	}
@@ -153,6 +155,12 @@ func describeWait(w protocol.Wait) string {
 		text = fmt.Sprintf("question %q: %s %s", w.Key, w.Question.Message, w.Question.Schema)
 	case w.Child != nil:
 		text = "child run " + w.Child.RunID
+	case w.Children != nil:
+		text = fmt.Sprintf("%d of %d child runs of %s", w.Children.Count-w.Children.Ended, w.Children.Count, w.Children.Handler)
+	case w.FailedTries > 0:
+		text = fmt.Sprintf("try %d of step %q", w.FailedTries+1, w.Key)
+	case w.Events != nil:
+		text = fmt.Sprintf("any of the events %q", w.Events)
 	case w.Event != "":
 		text = fmt.Sprintf("event %q", w.Event)
 	}

@@ -22,6 +22,9 @@ func (in acquireInput) HandlerName() string { return in.Handler }
 
 func (s *Service) acquire(ctx context.Context, c *op.Call, in acquireInput) (*protocol.Lease, error) {
 	queue, err := s.queue(ctx, c, in.Request)
+	if err == nil && in.Journal {
+		err = s.requireJournal(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -31,7 +34,7 @@ func (s *Service) acquire(ctx context.Context, c *op.Call, in acquireInput) (*pr
 		}
 		// The poll outlives a caller who hangs up, and then gives back what it got.
 		answers, gone := make(chan polled), make(chan struct{})
-		s.polls.Go(func() { s.poll(queue, in.Worker, time.Until(end), answers, gone) })
+		s.polls.Go(func() { s.poll(queue, Taker{Name: in.Worker, Journal: in.Journal}, time.Until(end), answers, gone) })
 		select {
 		case answer := <-answers:
 			if answer.lease != nil && ctx.Err() != nil {
@@ -75,8 +78,8 @@ type polled struct {
 	err   error
 }
 
-func (s *Service) poll(queue, worker string, wait time.Duration, answers chan<- polled, gone <-chan struct{}) {
-	answer := s.take(queue, worker, wait, gone)
+func (s *Service) poll(queue string, taker Taker, wait time.Duration, answers chan<- polled, gone <-chan struct{}) {
+	answer := s.take(queue, taker, wait, gone)
 	select {
 	case answers <- answer:
 	case <-gone:
@@ -86,8 +89,8 @@ func (s *Service) poll(queue, worker string, wait time.Duration, answers chan<- 
 	}
 }
 
-func (s *Service) take(queue, worker string, wait time.Duration, gone <-chan struct{}) polled {
-	task, err := s.temporal.Poll(s.polling, queue, worker, wait)
+func (s *Service) take(queue string, taker Taker, wait time.Duration, gone <-chan struct{}) polled {
+	task, err := s.temporal.Poll(s.polling, queue, taker.Name, wait)
 	if err != nil {
 		s.log.Debug("polling Temporal failed", "queue", queue, "error", err)
 		return polled{err: problem.New(http.StatusServiceUnavailable, "unavailable", "Temporal is not answering: try again")}
@@ -104,7 +107,8 @@ func (s *Service) take(queue, worker string, wait time.Duration, gone <-chan str
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), reportTimeout)
 	defer cancel()
-	grant, err := s.Grant(ctx, task.Work, worker, task.Token)
+	taker.TaskToken = task.Token
+	grant, err := s.Grant(ctx, task.Work, taker)
 	switch {
 	case problem.Is(err, "not_found"):
 		s.report(handBack)

@@ -6,6 +6,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 	"github.com/tenure/tenure/workflows"
 )
 
@@ -24,7 +25,7 @@ func (s *Service) Advance(ctx context.Context, news workflows.News) (next workfl
 		if news.Cancel {
 			r.requestCancel(nil)
 		}
-		if news.Started && r.status == Queued {
+		if news.Started && r.Status == Queued {
 			r.beginAttempt("")
 			r.commands = append(r.commands, signal)
 		}
@@ -46,7 +47,7 @@ func (t *txn) finishDelegated(ctx context.Context, r *state, end workflows.End) 
 	case Cancelled:
 		r.end(Cancelled, nil)
 	case Failed:
-		r.failAttempt(end.ErrorCode, end.ErrorMessage, false)
+		r.failAttempt(attemptFailure{err: protocol.RunError{Code: end.ErrorCode, Message: end.ErrorMessage}, final: true})
 	default:
 		result := orNull(end.Result)
 		err := problem.Invalid("result", "is not valid JSON")
@@ -57,7 +58,7 @@ func (t *txn) finishDelegated(ctx context.Context, r *state, end workflows.End) 
 			}
 		}
 		if err != nil {
-			r.failAttempt("invalid_result", "the workflow's result was refused: "+err.Detail, false)
+			r.failAttempt(attemptFailure{err: protocol.RunError{Code: "invalid_result", Message: "the workflow's result was refused: " + err.Detail}, final: true})
 		} else {
 			r.succeed(result)
 		}

@@ -3,8 +3,9 @@ package runs
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
+	"fmt"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -15,27 +16,28 @@ import (
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
-// step is a checkpoint on its way to Postgres.
+// step is a step's result on its way to Postgres.
 type step struct {
 	held
-	key   string
-	value json.RawMessage
+	protocol.Record
+	// after is the last entry that the worker has, and nil for one that does not use the journal.
+	after *int64
 }
 
 // Checkpoint stores a step's result. Steps that end together share a statement, and so a commit.
 func (s *Service) Checkpoint(ctx context.Context, in protocol.Save) (state protocol.LeaseState, err error) {
-	one := step{parse(in.Ref), in.Key, orNull(in.Value)}
-	if len(one.value) > s.limits.CheckpointBytes {
-		return state, problem.TooLarge("value", len(one.value), s.limits.CheckpointBytes)
+	one := step{parse(in.Ref), protocol.Record{Kind: protocol.RecordStep, Key: in.Key, Value: orNull(in.Value)}, nil}
+	if len(one.Value) > s.limits.CheckpointBytes {
+		return state, problem.TooLarge("value", len(one.Value), s.limits.CheckpointBytes)
 	}
 	if shared, err := s.steps.Do(ctx, one); err == nil && shared != nil {
-		return *shared, nil
+		return protocol.LeaseState{CancelRequested: shared.CancelRequested}, nil
 	}
 
 	// The step was passed over, or the statement failed, perhaps for another step's sake.
 	alone, err := s.saveSteps(ctx, []step{one}, "")
 	if err == nil && alone[0] != nil {
-		return *alone[0], nil
+		return protocol.LeaseState{CancelRequested: alone[0].CancelRequested}, nil
 	}
 	if violation, _ := errors.AsType[*pgconn.PgError](err); err != nil && (violation == nil || violation.ConstraintName != "run_checkpoints_pkey") {
 		return state, err
@@ -48,52 +50,41 @@ func (s *Service) Checkpoint(ctx context.Context, in protocol.Save) (state proto
 		return state, err
 	case first.Value == nil:
 		return state, s.tooManyCheckpoints()
-	case !bytes.Equal(op.Hash(first.Value), op.Hash(one.value)):
+	case !bytes.Equal(op.Hash(first.Value), op.Hash(one.Value)):
 		return state, problem.Conflict("checkpoint_conflict", "the run already has checkpoint %q, with another value", in.Key)
 	}
 	return state, nil
 }
 
 // saveTogether waits for no lock, so one busy run neither holds up the others nor deadlocks with them.
-func (s *Service) saveTogether(ctx context.Context, steps []step) ([]*protocol.LeaseState, error) {
+func (s *Service) saveTogether(ctx context.Context, steps []step) ([]*protocol.JournalPage, error) {
 	return s.saveSteps(ctx, steps, "SKIP LOCKED")
 }
 
-// saveSteps stores at most one step of each run, if its lease holds. The state of a step that was not stored is nil.
-func (s *Service) saveSteps(ctx context.Context, steps []step, locked string) ([]*protocol.LeaseState, error) {
-	var runIDs, keys, values, entries []string
+// saveSteps returns for each step the page that holds its entry, or nil if it was not stored.
+func (s *Service) saveSteps(ctx context.Context, steps []step, locked string) ([]*protocol.JournalPage, error) {
+	var runIDs, keys, values, details, entries []string
 	var hashes [][]byte
+	var afters []*int64
 	for _, one := range steps {
-		runIDs, hashes, keys = append(runIDs, one.runID), append(hashes, one.hash), append(keys, one.key)
-		values, entries = append(values, string(one.value)), append(entries, string(HistoryEntry{Type: "step", Key: one.key}.stored()))
+		e, history := stepEntry(one.Record)
+		runIDs, hashes, keys, afters = append(runIDs, one.runID), append(hashes, one.hash), append(keys, one.Key), append(afters, one.after)
+		values, details = append(values, string(orNull(e.value))), append(details, string(e.detail.stored()))
+		entries = append(entries, string(history.stored()))
 	}
-	states := make([]*protocol.LeaseState, len(steps))
-	return states, postgres.EachByIndex(ctx, s.db, func(row pgx.Row) error {
+	pages := make([]*protocol.JournalPage, len(steps))
+	return pages, postgres.EachByIndex(ctx, s.db, func(row pgx.Row) error {
 		var n int
-		var state protocol.LeaseState
-		err := row.Scan(&n, &state.CancelRequested)
-		if err == nil {
-			states[n-1] = &state
+		var now time.Time
+		var waits []protocol.Wait
+		page, e := &protocol.JournalPage{}, protocol.JournalEntry{Kind: protocol.EntryValue, Own: true}
+		if err := row.Scan(&n, &e.Seq, &now, &waits, &page.CancelRequested); err != nil {
+			return err
 		}
-		return err
-	}, `
-		WITH step AS (
-			SELECT step.* FROM unnest($1::text[], $2::bytea[], $3::text[], $4::text[], $5::text[]) WITH ORDINALITY step(run_id, hash, key, value, entry, n),
-			LATERAL (
-				SELECT FROM runs WHERE `+leaseHolds("run_id", "hash")+` AND checkpoints < $6
-				FOR NO KEY UPDATE `+locked+`
-			) held
-		), run AS (
-			UPDATE runs SET entries = entries + 1, checkpoints = checkpoints + 1, updated_at = clock_timestamp()
-			FROM step WHERE id = run_id AND id = ANY($1) RETURNING step.*, entries, updated_at, cancel_requested
-		), saved AS (
-			INSERT INTO run_checkpoints (run_id, key, seq, value, size, created_at)
-			SELECT run_id, key, entries, value::json, octet_length(value), updated_at FROM run
-		), recorded AS (
-			INSERT INTO run_history (run_id, seq, at, entry) SELECT run_id, entries, updated_at, entry::json FROM run
-		)
-		SELECT n, cancel_requested FROM run`,
-		runIDs, hashes, keys, values, entries, s.limits.Checkpoints)
+		e.Key = keys[n-1]
+		page.Entries, page.DueInSeconds, pages[n-1] = []protocol.JournalEntry{e}, dueIn(waits, now), page
+		return nil
+	}, fmt.Sprintf(saveStepsSQL, locked), runIDs, hashes, keys, values, details, entries, afters, s.limits.Checkpoints)
 }
 
 func (s *Service) tooManyCheckpoints() error {
@@ -114,7 +105,7 @@ func (s *Service) readCheckpoint(ctx context.Context, in protocol.Load) (c proto
 	c.Key = in.Key
 	err = s.db.QueryRow(ctx, `
 		SELECT value, coalesce(c.created_at, now()), cancel_requested
-		FROM runs r LEFT JOIN run_checkpoints c ON c.run_id = r.id AND key = $3 WHERE `+leaseHolds("$1", "$2"),
+		FROM runs r LEFT JOIN run_checkpoints c ON c.run_id = r.ID AND key = $3 WHERE r.id = $1 AND lease_holds(r, $2)`,
 		l.runID, l.hash, in.Key).Scan((*[]byte)(&c.Value), &c.CreatedAt, &state.CancelRequested)
 	if errors.Is(err, pgx.ErrNoRows) {
 		err = leaseLost()

@@ -3,11 +3,13 @@ package runs
 import (
 	"context"
 	"encoding/json"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/runs/handlers"
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
@@ -16,25 +18,33 @@ const maxDepth = 16
 
 // startChild makes a run in the parent's namespace and returns it as the parent's wait shows it.
 func (t *txn) startChild(ctx context.Context, parent *state, location string, child protocol.ChildRun) (*protocol.ChildRun, error) {
-	if parent.depth >= maxDepth {
-		return nil, problem.Invalid(location, "would be nested more than %d runs deep", maxDepth)
-	}
 	if child.RunID != "" {
 		return nil, problem.Invalid(location+".run_id", "is set by the server")
 	}
-	h, err := t.handlers.Find(ctx, t.tx, parent.tenant, parent.namespace, child.Handler, child.HandlerVersion)
+	h, err := t.childHandler(ctx, parent, location, child.Handler, child.HandlerVersion)
 	if err != nil {
 		return nil, err
 	}
-	id, err := t.createChild(ctx, parent, location+".input", draft{handler: h, input: orNull(child.Input), operation: "suspend_lease", requestHash: op.Hash(child)})
+	operation := "suspend_lease"
+	if parent.Journaled {
+		operation = "append_journal"
+	}
+	id, err := t.createChild(ctx, parent, location+".input", draft{handler: h, input: orNull(child.Input), operation: operation, requestHash: op.Hash(child)})
 	return &protocol.ChildRun{Handler: h.Name, HandlerVersion: h.Version, RunID: id}, err
 }
 
+func (t *txn) childHandler(ctx context.Context, parent *state, location, name string, version int) (handlers.Handler, error) {
+	if parent.Depth >= maxDepth {
+		return handlers.Handler{}, problem.Invalid(location, "would be nested more than %d runs deep", maxDepth)
+	}
+	return t.handlers.Find(ctx, t.tx, parent.Tenant, parent.Namespace, name, version)
+}
+
 func (t *txn) createChild(ctx context.Context, parent *state, location string, d draft) (id string, err error) {
-	if err := t.AcceptInput(location, parent.tenant, d.handler, d.input); err != nil {
+	if err := t.AcceptInput(location, parent.Tenant, d.handler, d.input); err != nil {
 		return "", err
 	}
-	d.tenant, d.parent, d.actor, d.traceparent = parent.tenant, parent, parent.actor, parent.traceparent
+	d.tenant, d.parent, d.actor, d.traceparent = parent.Tenant, parent, parent.actor(), parent.Traceparent
 	made, err := t.create(ctx, d)
 	return made.ID, err
 }
@@ -56,14 +66,11 @@ type Children struct {
 func (s *Service) StartChildren(ctx context.Context, ref protocol.Ref, c Children) error {
 	l := parse(ref)
 	return s.change(ctx, func(t *txn) error {
-		r, err := t.lock(ctx, l.runID)
+		r, err := t.lockHeld(ctx, l)
 		if err != nil {
 			return err
 		}
-		if !r.heldBy(l) {
-			return leaseLost()
-		}
-		h, err := t.handlers.Find(ctx, t.tx, r.tenant, r.namespace, c.Handler, c.HandlerVersion)
+		h, err := t.handlers.Find(ctx, t.tx, r.Tenant, r.Namespace, c.Handler, c.HandlerVersion)
 		ids := make([]string, len(c.Inputs))
 		for i, input := range c.Inputs {
 			if err == nil {
@@ -86,22 +93,52 @@ func Watch(handler, runID string) protocol.Wait {
 // watches is never true of a user's wait, whose key is chosen before its child has an id.
 func watches(w protocol.Wait) bool { return w.Child != nil && w.Child.RunID == w.Key }
 
-// wakeParentSQL wakes run $1 if it waits for run $2. A wait for a child opens in the
-// transaction that makes or locks that child, so one of the two always sees the other.
-const wakeParentSQL = `
-	INSERT INTO run_commands (run_id, kind) SELECT id, 'wake' FROM runs WHERE id = $1 AND strpos(waits::text, $2) > 0`
+func hasChildren(w protocol.Wait) bool { return w.Child != nil || w.Children != nil }
 
-// mayHaveChildren spares the common run a query. A user's run has open children only while it waits.
-func (r *state) mayHaveChildren() bool { return r.statusBefore == Waiting || r.job != "" }
+// wakeParent tells a parent that a child has ended. One that a worker holds hears of it through that
+// worker's read of the journal, which deletes the command. The relay sends it if the lease ends first.
+func (t *txn) wakeParent(parentID, childID string) {
+	t.writes.Queue(wakeParentSQL, parentID, childID).QueryRow(func(row pgx.Row) error {
+		var status *string
+		if err := row.Scan(&status); err != nil || status == nil {
+			return err
+		}
+		if *status == Running {
+			t.toAnnounce = append(t.toAnnounce, parentID)
+		} else {
+			t.toSend = append(t.toSend, parentID)
+		}
+		return nil
+	})
+}
 
-// cancelChildren leaves nothing running for a run that has ended.
-func (t *txn) cancelChildren(ctx context.Context, parent *state) error {
-	rows, _ := t.tx.Query(ctx, `SELECT id FROM runs WHERE parent_id = $1 AND ended_at IS NULL ORDER BY id`, parent.id)
-	ids, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	for _, id := range ids {
-		if err == nil {
-			err = t.cancel(ctx, id, nil)
+// cancelOrphans cancels the children that a run no longer waits for.
+func (t *txn) cancelOrphans(ctx context.Context, parent *state) (err error) {
+	var ids []string
+	// A job starts children without waiting for them.
+	if parent.Job != "" && parent.ended() && parent.Status != parent.statusBefore {
+		rows, _ := t.tx.Query(ctx, `SELECT id FROM runs WHERE parent_id = $1 AND ended_at IS NULL`, parent.ID)
+		if ids, err = pgx.CollectRows(rows, pgx.RowTo[string]); err != nil {
+			return err
 		}
 	}
-	return err
+	for _, w := range parent.dropped {
+		switch {
+		case w.Child != nil && (!watches(w) || !parent.ended()):
+			ids = append(ids, w.Child.RunID)
+		case w.Children != nil:
+			open, err := t.dropFanOut(ctx, parent, w.Key)
+			if err != nil {
+				return err
+			}
+			ids = append(ids, open...)
+		}
+	}
+	slices.Sort(ids)
+	for _, id := range ids {
+		if err := t.cancel(ctx, id, nil); err != nil {
+			return err
+		}
+	}
+	return nil
 }

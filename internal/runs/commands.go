@@ -84,17 +84,17 @@ func (s *Service) sendOne(ctx context.Context, runID string, kind command) error
 }
 
 func (s *Service) startWorkflow(ctx context.Context, runID string) error {
-	r, err := load(ctx, s.db, runID, "")
+	r, err := s.load(ctx, s.db, runID, "")
 	if err != nil || r.ended() {
 		return err
 	}
-	p := workflows.Params{Handler: r.handler, TaskQueue: r.queue, Workflow: r.workflow, Lease: protocol.Seconds(r.leaseSeconds), Next: r.next()}
+	p := workflows.Params{Handler: r.Handler, TaskQueue: r.TaskQueue, Workflow: r.WorkflowType, Lease: protocol.Seconds(r.LeaseSeconds), Next: r.next()}
 	err = s.db.QueryRow(ctx, `SELECT CASE WHEN workflow_type <> '' OR octet_length(input::text) <= $2 THEN input END FROM runs WHERE id = $1`,
 		runID, shownBytes).Scan((*[]byte)(&p.Input))
 	if err != nil {
 		return err
 	}
-	return s.temporal.Start(ctx, runID, r.tenant, r.namespace, p)
+	return s.temporal.Start(ctx, runID, r.Tenant, r.Namespace, p)
 }
 
 func (s *Service) forwardEvents(ctx context.Context, runID string) error {

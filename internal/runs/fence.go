@@ -10,11 +10,6 @@ import (
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
-// leaseHolds is the fence on everything that a worker does in mid-lease, given the SQL for a run's id and a token's hash.
-func leaseHolds(runID, hash string) string {
-	return `id = ` + runID + ` AND lease_hash = ` + hash + ` AND lease_expires_at > clock_timestamp()`
-}
-
 // Heartbeat renews a lease, though not past the deadline nor after a cancel request.
 // It returns the task token when Temporal is due to hear that the worker lives.
 func (s *Service) Heartbeat(ctx context.Context, in protocol.Heartbeat) (state protocol.LeaseState, taskToken []byte, err error) {
@@ -23,23 +18,7 @@ func (s *Service) Heartbeat(ctx context.Context, in protocol.Heartbeat) (state p
 	if progress != nil {
 		progress = &protocol.Progress{Fraction: progress.Fraction, Message: problem.Clean(progress.Message, 1024)}
 	}
-	err = s.db.QueryRow(ctx, `
-		WITH before AS (
-			SELECT id, coalesce($3::jsonb IS NOT NULL AND $3 IS DISTINCT FROM progress, false) AS moved,
-				lease_relayed_at < now() - lease_seconds / 4 * interval '1 second' AS due
-			FROM runs WHERE `+leaseHolds("$1", "$2")+` FOR NO KEY UPDATE
-		), renewed AS (
-			UPDATE runs r SET
-				lease_expires_at = CASE WHEN cancel_requested THEN lease_expires_at
-					ELSE least(clock_timestamp() + lease_seconds * interval '1 second', deadline) END,
-				lease_relayed_at = CASE WHEN due THEN now() ELSE lease_relayed_at END,
-				progress = coalesce($3, progress), entries = entries + moved::int,
-				updated_at = CASE WHEN moved THEN clock_timestamp() ELSE updated_at END
-			FROM before WHERE r.id = before.id RETURNING r.id, entries, updated_at, cancel_requested, moved, due
-		), recorded AS (
-			INSERT INTO run_history (run_id, seq, at, entry) SELECT id, entries, updated_at, $4 FROM renewed WHERE moved
-		)
-		SELECT cancel_requested, (SELECT task_token FROM run_leases WHERE token_hash = $2 AND due) FROM renewed`,
+	err = s.db.QueryRow(ctx, heartbeatSQL,
 		l.runID, l.hash, progress, HistoryEntry{Type: "progress", Progress: progress}.stored()).Scan(&state.CancelRequested, &taskToken)
 	if errors.Is(err, pgx.ErrNoRows) {
 		err = leaseLost()
@@ -47,11 +26,20 @@ func (s *Service) Heartbeat(ctx context.Context, in protocol.Heartbeat) (state p
 	return state, taskToken, err
 }
 
+// lockHeld locks the run of a lease that holds.
+func (t *txn) lockHeld(ctx context.Context, l held) (*state, error) {
+	r, err := t.lock(ctx, l.runID)
+	if err == nil && !r.heldBy(l) {
+		err = leaseLost()
+	}
+	return r, err
+}
+
 // Fenced runs work in a transaction that commits only if the lease holds, and gives it the run's id.
 func (s *Service) Fenced(ctx context.Context, ref protocol.Ref, work func(tx pgx.Tx, runID string) error) error {
 	l := parse(ref)
 	return pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) error {
-		locked, err := tx.Exec(ctx, `SELECT FROM runs WHERE `+leaseHolds("$1", "$2")+` FOR NO KEY UPDATE`, l.runID, l.hash)
+		locked, err := tx.Exec(ctx, `SELECT FROM runs WHERE id = $1 AND lease_holds(runs, $2) FOR NO KEY UPDATE`, l.runID, l.hash)
 		if err != nil {
 			return err
 		}

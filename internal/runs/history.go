@@ -18,7 +18,7 @@ import (
 type HistoryEntry struct {
 	Seq      int64              `json:"seq,omitzero" required:"true" doc:"Counts from 1 without gaps."`
 	At       time.Time          `json:"at,omitzero" required:"true"`
-	Type     string             `json:"type" doc:"created, attempt_started, attempt_failed, released, step, progress, suspended, event, answer, wait_ended, resumed, cancel_requested or ended. A later release may add more."`
+	Type     string             `json:"type" doc:"created, attempt_started, attempt_failed, released, step, step_failed, struck_out, progress, wait_opened, suspended, event, answer, child_ended, wait_ended, closed, resumed, warning, cancel_requested, undo_started or ended. A later release may add more."`
 	Status   string             `json:"status,omitzero" doc:"The run's status from here on, if this changed it."`
 	Attempt  int                `json:"attempt,omitzero"`
 	Worker   string             `json:"worker,omitzero"`
@@ -29,6 +29,10 @@ type HistoryEntry struct {
 	Progress *protocol.Progress `json:"progress,omitzero"`
 	Error    *protocol.RunError `json:"error,omitzero"`
 	Actor    *authz.Actor       `json:"actor,omitzero" doc:"Who did it."`
+	Tries    int                `json:"tries,omitzero" doc:"Of a step, this one included."`
+	Seconds  float64            `json:"seconds,omitzero" doc:"How long this try of a step took. It began that long before this entry."`
+	ChildID  string             `json:"child_id,omitzero" doc:"The child of a fan-out that ended."`
+	Message  string             `json:"message,omitzero" doc:"Of a warning."`
 }
 
 // stored is the entry without what has a column of its own.
@@ -73,7 +77,7 @@ func (s *Service) HandlerTime(ctx context.Context, id string) (ran time.Duration
 		switch {
 		case e.Status == Running:
 			began = at
-		case e.Error != nil && e.Error.Code == leaseExpired:
+		case e.Type == "attempt_failed" && e.Error.Code == leaseExpired:
 			began = time.Time{}
 		case e.Status != "" && !began.IsZero():
 			ran, began = ran+at.Sub(began), time.Time{}
@@ -104,7 +108,7 @@ func (s *Service) follow(ctx context.Context, _ *op.Call, in historyInput, last 
 	}
 	var spoke time.Time
 	var over bool
-	err = s.watchers.await(ctx, in.RunID, followInterval, time.After(longestStream), func() (bool, error) {
+	err = s.watchers.await(ctx, in.RunID, every(followInterval), time.After(longestStream), func() (bool, error) {
 		var total int64
 		var ended bool
 		if err := s.db.QueryRow(ctx, `SELECT entries, ended_at IS NOT NULL FROM runs WHERE id = $1`, in.RunID).Scan(&total, &ended); err != nil {

@@ -23,6 +23,22 @@ func (s *Service) LeaseOperations() []*op.Operation {
 			Summary: "Renew a lease, and perhaps report progress.",
 		}, s.heartbeat, LocatedByLease[protocol.Heartbeat](s)),
 		op.Define(op.Spec{
+			ID: "append_journal", Route: "POST /v1/leases/journal",
+			Needs: authz.RunWork, Effect: op.Idempotent,
+			Summary:     "Store what a handler did, and give the entries of the run's journal that are new to the worker.",
+			Description: "A wait for child runs also needs run_start on their handler.",
+		}, s.appendJournal, LocatedByLease[protocol.Append](s)),
+		op.Define(op.Spec{
+			ID: "read_journal", Route: "POST /v1/leases/journal/read", Timeout: 90 * time.Second,
+			Needs: authz.RunWork, Effect: op.Read,
+			Summary: "Give the entries of the run's journal that follow one, and perhaps wait for the next.",
+		}, direct(s.ReadJournal), LocatedByLease[protocol.ReadJournal](s)),
+		op.Define(op.Spec{
+			ID: "park_lease", Route: "POST /v1/leases/park",
+			Needs: authz.RunWork, Effect: op.Idempotent,
+			Summary: "End a lease until any one of the run's open waits is over. The run is then leased again.",
+		}, endsLease(s, s.Park), LocatedByLease[protocol.Park](s)),
+		op.Define(op.Spec{
 			ID: "save_checkpoint", Route: "POST /v1/leases/checkpoint",
 			Needs: authz.RunWork, Effect: op.Idempotent,
 			Summary:     "Store the result of a step.",
@@ -44,17 +60,17 @@ func (s *Service) LeaseOperations() []*op.Operation {
 			Needs: authz.RunWork, Effect: op.Idempotent,
 			Summary:     "End a run with its result.",
 			Description: "A result that is too large or does not fit the output schema is refused, and the lease still holds.",
-		}, ending(s, s.Complete), LocatedByLease[protocol.Complete](s)),
+		}, endsLease(s, s.Complete), LocatedByLease[protocol.Complete](s)),
 		op.Define(op.Spec{
 			ID: "fail_lease", Route: "POST /v1/leases/fail",
 			Needs: authz.RunWork, Effect: op.Idempotent, LooseText: true,
 			Summary: "End an attempt with an error, whose text is cleaned and cut to fit.",
-		}, ending(s, s.Fail), LocatedByLease[protocol.Fail](s)),
+		}, endsLease(s, s.Fail), LocatedByLease[protocol.Fail](s)),
 		op.Define(op.Spec{
 			ID: "release_lease", Route: "POST /v1/leases/release",
 			Needs: authz.RunWork, Effect: op.Idempotent,
 			Summary: "Give a run back without using an attempt, at shutdown or after a cancel request.",
-		}, ending(s, s.Release), LocatedByLease[protocol.Ref](s)),
+		}, endsLease(s, s.Release), LocatedByLease[protocol.Ref](s)),
 	)
 }
 
@@ -62,7 +78,7 @@ func direct[In, Out any](method func(context.Context, In) (Out, error)) func(con
 	return func(ctx context.Context, _ *op.Call, in In) (Out, error) { return method(ctx, in) }
 }
 
-func ending[In any](s *Service, method func(context.Context, In) (Ending, error)) func(context.Context, *op.Call, In) (protocol.LeaseOutcome, error) {
+func endsLease[In any](s *Service, method func(context.Context, In) (Ending, error)) func(context.Context, *op.Call, In) (protocol.LeaseOutcome, error) {
 	return func(ctx context.Context, _ *op.Call, in In) (protocol.LeaseOutcome, error) {
 		return s.ended(method(ctx, in))
 	}
@@ -78,12 +94,29 @@ func (s *Service) heartbeat(ctx context.Context, _ *op.Call, in protocol.Heartbe
 
 func (s *Service) suspend(ctx context.Context, c *op.Call, in protocol.Suspend) (protocol.LeaseOutcome, error) {
 	for _, w := range in.Waits {
-		if w.Child == nil {
-			continue
-		}
-		if err := c.Require(authz.RunStart, authz.Scope{Namespace: c.Namespace, Handler: w.Child.Handler}); err != nil {
+		if err := authorizeWait(c, &w); err != nil {
 			return protocol.LeaseOutcome{}, err
 		}
 	}
 	return s.ended(s.Suspend(ctx, in))
+}
+
+func (s *Service) appendJournal(ctx context.Context, c *op.Call, in protocol.Append) (protocol.JournalPage, error) {
+	for _, record := range in.Records {
+		if err := authorizeWait(c, record.Wait); err != nil {
+			return protocol.JournalPage{}, err
+		}
+	}
+	return s.Append(ctx, in)
+}
+
+// authorizeWait requires the right to start a wait's children. A wait with both kinds is refused later.
+func authorizeWait(c *op.Call, w *protocol.Wait) error {
+	switch {
+	case w == nil || !hasChildren(*w):
+		return nil
+	case w.Child != nil:
+		return c.Require(authz.RunStart, authz.Scope{Namespace: c.Namespace, Handler: w.Child.Handler})
+	}
+	return c.Require(authz.RunStart, authz.Scope{Namespace: c.Namespace, Handler: w.Children.Handler})
 }

@@ -2,7 +2,6 @@ package runs
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -26,31 +25,55 @@ type Grant struct {
 	Origin Origin
 }
 
+// Taker is the worker that has taken a run's activity.
+type Taker struct {
+	Name string
+	// Journal is set for a worker that uses all of the journal protocol.
+	Journal bool
+	// InProcess is set for "tenure worker", which reads the journal but writes only what release 0.1.0 can read.
+	InProcess bool
+	// TaskToken is kept for the frontend that will end the activity.
+	TaskToken []byte
+}
+
 // Grant leases a run under the activity's number, which must be higher than any before it.
-// taskToken is kept for the frontend that will end the activity, and nil if the caller does that itself.
-func (s *Service) Grant(ctx context.Context, work workflows.Work, worker string, taskToken []byte) (Grant, error) {
+func (s *Service) Grant(ctx context.Context, work workflows.Work, taker Taker) (Grant, error) {
 	return transact(ctx, s, nil, func(t *txn) (g Grant, err error) {
 		r, err := t.lock(ctx, work.RunID)
 		if err != nil {
 			return g, err
 		}
 		r.catchUp()
-		stale := work.Number <= r.fence
+		stale := work.Number <= r.Fence
 		r.raiseFence(work.Number)
 		if g.Next = r.next(); stale || !g.Next.Ready {
 			return g, nil
 		}
-		// The token names its run, so that a step needs no lookup before its one statement.
-		secret := r.id + "." + token.New("lease")
-		r.grant(token.Hash(secret), worker)
-		t.writes.Queue(`INSERT INTO run_leases (token_hash, run_id, task_token) VALUES ($1, $2, $3)`, r.leaseHash, r.id, taskToken)
-		g.Origin = Origin{r.tenant, r.namespace, r.actor, r.id, r.traceparent}
-		g.Lease = &protocol.Lease{
-			Token: secret, RunID: r.id, Namespace: r.namespace, Handler: r.handler, HandlerVersion: r.version,
-			Attempt: r.attempt, LeaseSeconds: r.leaseSeconds, Checkpoints: map[string]json.RawMessage{},
-			Traceparent: s.telemetry.Lease(r.traceparent, r.id, r.attempt),
+		if r.Journaled && !taker.Journal {
+			r.offerLater()
+			return Grant{Next: r.next()}, nil
 		}
-		t.fill(r, g.Lease)
+		if !r.Journaled && r.Checkpoints > 0 { // Release 0.1.0 does not keep journal_seq.
+			if err := t.tx.QueryRow(ctx, `SELECT coalesce(max(seq), 0) FROM run_checkpoints WHERE run_id = $1`, r.ID).Scan(&r.JournalSeq); err != nil {
+				return g, err
+			}
+		}
+		// The token names its run, so that a step needs no lookup before its one statement.
+		secret := r.ID + "." + token.New("lease")
+		r.grant(token.Hash(secret), taker.Name, taker.Journal)
+		t.writes.Queue(`INSERT INTO run_leases (token_hash, run_id, task_token) VALUES ($1, $2, $3)`, r.LeaseHash, r.ID, taker.TaskToken)
+		l := &protocol.Lease{
+			Token: secret, RunID: r.ID, Namespace: r.Namespace, Handler: r.Handler, HandlerVersion: r.HandlerVersion,
+			Attempt: r.Attempt, LeaseSeconds: r.LeaseSeconds, Checkpoints: map[string]json.RawMessage{},
+			Traceparent: s.telemetry.Lease(r.Traceparent, r.ID, r.Attempt),
+		}
+		t.writes.Queue(`SELECT input FROM runs WHERE id = $1`, r.ID).QueryRow(func(row pgx.Row) error { return row.Scan((*[]byte)(&l.Input)) })
+		if taker.Journal || taker.InProcess {
+			l.Journal = &protocol.JournalHead{Seq: r.JournalSeq, OpenWaits: keysOf(r.Waits), UndoDeclared: r.UndoDeclared, Undoing: r.undoing()}
+		} else if r.Checkpoints > 0 {
+			t.sendCheckpoints(r, l)
+		}
+		g.Lease, g.Origin = l, Origin{r.Tenant, r.Namespace, r.actor(), r.ID, r.Traceparent}
 		return g, nil
 	})
 }
@@ -58,16 +81,12 @@ func (s *Service) Grant(ctx context.Context, work workflows.Work, worker string,
 // sentAlongBytes is how much of a run's checkpoints comes with a lease, the smallest first.
 const sentAlongBytes = 1 << 20
 
-// fill reads the input and the checkpoints in the round trip of the transaction's writes.
+// sendCheckpoints reads them in the round trip of the transaction's writes.
 // A run is ready only once an earlier transaction has ended its waits, so no checkpoint is among those.
-func (t *txn) fill(r *state, l *protocol.Lease) {
-	t.writes.Queue(`SELECT input FROM runs WHERE id = $1`, r.id).QueryRow(func(row pgx.Row) error { return row.Scan((*[]byte)(&l.Input)) })
-	if r.checkpoints == 0 {
-		return
-	}
+func (t *txn) sendCheckpoints(r *state, l *protocol.Lease) {
 	t.writes.Queue(`
 			SELECT key, CASE WHEN sum(size) OVER (ORDER BY size, key) <= $2 THEN value END FROM run_checkpoints WHERE run_id = $1`,
-		r.id, sentAlongBytes,
+		r.ID, sentAlongBytes,
 	).Query(func(rows pgx.Rows) error {
 		var key string
 		var value []byte
@@ -95,7 +114,7 @@ func parse(ref protocol.Ref) held {
 }
 
 func (r *state) heldBy(l held) bool {
-	return bytes.Equal(r.leaseHash, l.hash) && r.now.Before(*r.leaseExpiry)
+	return bytes.Equal(r.LeaseHash, l.hash) && r.Now.Before(*r.LeaseExpiresAt)
 }
 
 func leaseLost() error {
@@ -116,7 +135,7 @@ func LocatedByLease[In interface{ LeaseToken() string }](s *Service) op.Option[I
 		p, known := s.places.Get(string(hash))
 		if !known {
 			err := s.db.QueryRow(ctx, `
-				SELECT tenant, r.id, namespace, handler FROM run_leases l JOIN runs r ON r.id = l.run_id WHERE token_hash = $1`,
+				SELECT tenant, r.ID, namespace, handler FROM run_leases l JOIN runs r ON r.ID = l.run_id WHERE token_hash = $1`,
 				hash).Scan(&p.tenant, &p.runID, &p.scope.Namespace, &p.scope.Handler)
 			if known = err == nil; known {
 				s.places.Add(string(hash), p)
@@ -135,7 +154,7 @@ func LocatedByLease[In interface{ LeaseToken() string }](s *Service) op.Option[I
 // Ending is the end of a lease.
 type Ending struct {
 	protocol.LeaseOutcome
-	// The run's activity ends with Next. TaskToken is as Grant was given it.
+	// The run's activity ends with Next. TaskToken is the Taker's.
 	RunID     string
 	Next      workflows.Next
 	TaskToken []byte
@@ -150,7 +169,7 @@ func (s *Service) endLease(ctx context.Context, ref protocol.Ref, call any, chan
 		if err != nil {
 			return err
 		}
-		e.RunID = r.id
+		e.RunID = r.ID
 		if !r.heldBy(l) {
 			err := t.tx.QueryRow(ctx, `SELECT ended_as FROM run_leases WHERE token_hash = $1 AND ended_by = $2`, l.hash, callHash).Scan(&e.Status)
 			if errors.Is(err, pgx.ErrNoRows) {
@@ -166,7 +185,7 @@ func (s *Service) endLease(ctx context.Context, ref protocol.Ref, call any, chan
 		if err := t.settle(ctx, r); err != nil {
 			return err
 		}
-		e.Status, e.Next = r.status, r.next()
+		e.Status, e.Next = r.Status, r.next()
 		t.writes.Queue(`UPDATE run_leases SET ended_by = $2, ended_as = $3 WHERE token_hash = $1 RETURNING task_token`, l.hash, callHash, e.Status).
 			QueryRow(func(row pgx.Row) error { return row.Scan(&e.TaskToken) })
 		return nil
@@ -177,11 +196,13 @@ func (s *Service) endLease(ctx context.Context, ref protocol.Ref, call any, chan
 // Complete ends a run with its result. It does so even if a cancel was requested: the work is done.
 func (s *Service) Complete(ctx context.Context, in protocol.Complete) (Ending, error) {
 	return s.endLease(ctx, in.Ref, []any{"complete", in}, func(t *txn, r *state) error {
-		err := t.acceptResult(ctx, r, orNull(in.Result))
-		if err == nil {
-			r.succeed(orNull(in.Result))
+		if !r.undoing() {
+			if err := t.acceptResult(ctx, r, orNull(in.Result)); err != nil {
+				return err
+			}
 		}
-		return err
+		r.succeed(orNull(in.Result))
+		return nil
 	})
 }
 
@@ -189,14 +210,14 @@ func (t *txn) acceptResult(ctx context.Context, r *state, result json.RawMessage
 	if len(result) > t.limits.ResultBytes {
 		return problem.TooLarge("result", len(result), t.limits.ResultBytes)
 	}
-	if r.job != "" {
+	if r.Job != "" {
 		return nil
 	}
-	h, err := t.handlers.Find(ctx, t.tx, r.tenant, r.namespace, r.handler, r.version)
+	h, err := t.handlers.Find(ctx, t.tx, r.Tenant, r.Namespace, r.Handler, r.HandlerVersion)
 	if problem.Is(err, "not_found") {
 		return nil // It was deleted, and its schema with it.
 	}
-	if err != nil || t.handlers.Queue(r.tenant, h) != r.queue {
+	if err != nil || t.handlers.Queue(r.Tenant, h) != r.TaskQueue {
 		return err // Another handler has taken the name since.
 	}
 	return t.schemas.Check("result", h.OutputSchema, result)
@@ -204,9 +225,12 @@ func (t *txn) acceptResult(ctx context.Context, r *state, result json.RawMessage
 
 // Fail ends an attempt, and the run if it was the last.
 func (s *Service) Fail(ctx context.Context, in protocol.Fail) (Ending, error) {
-	return s.endLease(ctx, in.Ref, []any{"fail", in}, func(_ *txn, r *state) error {
-		r.failAttempt(cmp.Or(in.Error.Code, "handler_error"), in.Error.Message, in.Retryable == nil || *in.Retryable)
-		return nil
+	return s.endLease(ctx, in.Ref, []any{"fail", in}, func(t *txn, r *state) error {
+		f, err := t.failureOf(ctx, r, in)
+		if err == nil {
+			r.failAttempt(f)
+		}
+		return err
 	})
 }
 
@@ -221,13 +245,16 @@ func (s *Service) Release(ctx context.Context, in protocol.Ref) (Ending, error) 
 // Suspend ends a lease until every wait is over. The caller has authorized any children among them.
 func (s *Service) Suspend(ctx context.Context, in protocol.Suspend) (Ending, error) {
 	return s.endLease(ctx, in.Ref, []any{"suspend", in}, func(t *txn, r *state) error {
-		if r.cancelRequested {
+		if r.Journaled {
+			return problem.Invalid("waits", "are opened in the journal by a lease that uses it, which then parks")
+		}
+		if r.CancelRequested {
 			r.release()
 			return nil
 		}
-		waits, err := t.openWaits(ctx, r, in.Waits)
+		err := t.openAll(ctx, r, in.Waits)
 		if err == nil {
-			r.suspend(waits)
+			r.suspend()
 		}
 		return err
 	})

@@ -67,7 +67,7 @@ type getInput struct {
 func (s *Service) get(ctx context.Context, _ *op.Call, in getInput) (Run, error) {
 	if in.WaitSeconds > 0 {
 		// The poll covers a notification that was lost with its sender.
-		err := s.watchers.await(ctx, in.RunID, time.Second, time.After(protocol.Seconds(in.WaitSeconds)), func() (bool, error) {
+		err := s.watchers.await(ctx, in.RunID, every(time.Second), time.After(protocol.Seconds(in.WaitSeconds)), func() (bool, error) {
 			var ended bool
 			var waits []protocol.Wait
 			err := s.db.QueryRow(ctx, `SELECT ended_at IS NOT NULL, waits FROM runs WHERE id = $1`, in.RunID).Scan(&ended, &waits)
@@ -144,12 +144,17 @@ func (s *Service) checkpoints(ctx context.Context, _ *op.Call, in checkpointsInp
 		return page, err
 	}
 	rows, _ := s.db.Query(ctx, `
-		SELECT key, CASE WHEN sum(size) OVER (ORDER BY seq) - size < $5 THEN value END, created_at, seq
-		FROM (SELECT * FROM run_checkpoints WHERE run_id = $1 AND seq > $2 AND $3 IN ('', key) ORDER BY seq LIMIT $4) c ORDER BY seq`,
+		SELECT key, CASE WHEN sum(size) OVER (ORDER BY seq) - size < $5 THEN value END, created_at, seq, kind = 'closed', detail
+		FROM (
+			SELECT * FROM run_checkpoints WHERE run_id = $1 AND seq > $2 AND $3 IN ('', key) AND kind NOT IN ('retry', 'part') ORDER BY seq LIMIT $4
+		) c ORDER BY seq`,
 		in.RunID, after, in.Key, in.Fetch(), pageBytes)
 	seqs := map[string]int64{}
 	list, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (c protocol.Checkpoint, err error) {
-		err = row.Scan(&c.Key, (*[]byte)(&c.Value), &c.CreatedAt, &after)
+		var d *detail
+		if err = row.Scan(&c.Key, (*[]byte)(&c.Value), &c.CreatedAt, &after, &c.Closed, &d); d != nil {
+			c.Failure = d.Error
+		}
 		seqs[c.Key] = after
 		return c, err
 	})

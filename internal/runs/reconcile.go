@@ -68,7 +68,7 @@ func (s *Service) Reconcile(ctx context.Context, runID string, dryRun bool) (tem
 			return err
 		case status == temporal.Terminated:
 			r.end(Failed, &protocol.RunError{Code: "terminated", Message: "the run's workflow was terminated in Temporal"})
-		case r.workflow != "" && r.busy():
+		case r.WorkflowType != "" && r.busy():
 			r.end(Failed, &protocol.RunError{Code: "workflow_lost", Message: "Temporal no longer has the run's workflow"})
 		default:
 			s.log.Warn("Temporal has no running workflow for an open run: starting another", "run", runID)

@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -52,8 +53,9 @@ type Service struct {
 	maxOpenRuns int
 	draining    <-chan struct{}
 
-	watchers *watchers
-	steps    *postgres.Group[step, *protocol.LeaseState]
+	journalOn atomic.Bool
+	watchers  *watchers
+	steps     *postgres.Group[step, *protocol.JournalPage]
 	// places holds, by the hash of a lease token, what never changes about its run.
 	places *lru.Cache[string, place]
 

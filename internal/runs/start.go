@@ -144,23 +144,21 @@ func (t *txn) create(ctx context.Context, d draft) (RunSummary, error) {
 	var depth int
 	var workflow string
 	if d.parent != nil {
-		parentID, depth = &d.parent.id, d.parent.depth+1
+		parentID, depth = &d.parent.ID, d.parent.Depth+1
 	}
 	if h.Workflow != nil {
 		workflow = h.Workflow.Type
 	}
-	summary, err := t.scanSummary(t.tx.QueryRow(ctx, `
-		INSERT INTO runs (id, tenant, namespace, handler, handler_version, job, parent_id, depth, input, tags,
-			subject, credential, operation, request_hash, traceparent, task_queue, workflow_type, retry, lease_seconds,
-			status, entries, created_at, updated_at, start_at, not_before, deadline)
-		SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, coalesce($10, '{}'::text[]), $11, $12, $13, $14, $15, $16, $17, $18, $19,
-			'queued', 1, at, at, greatest(at, $20), greatest(at, $20), greatest(at, $20) + nullif($21::float8, 0) * interval '1 second'
-		FROM clock_timestamp() at RETURNING `+summaryColumns,
-		token.New("run"), d.tenant, h.Namespace, h.Name, h.Version, d.job, parentID, depth, d.input, d.tags,
-		d.actor.SubjectID, d.actor.CredentialID, d.operation, d.requestHash, d.traceparent,
-		t.handlers.Queue(d.tenant, h), workflow, h.Retry, h.LeaseSeconds, d.startAt, d.timeout))
-	first := HistoryEntry{Seq: 1, At: summary.CreatedAt, Type: "created", Status: Queued, Actor: &d.actor}
-	t.runs = append(t.runs, &state{id: summary.ID, status: Queued, newEntries: []HistoryEntry{first}, commands: []command{start}})
+	summary, err := t.scanSummary(t.tx.QueryRow(ctx, createRunSQL+`RETURNING `+summaryColumns, pgx.StrictNamedArgs{
+		"id": token.New("run"), "tenant": d.tenant, "namespace": h.Namespace, "handler": h.Name, "handler_version": h.Version,
+		"job": d.job, "parent_id": parentID, "depth": depth, "input": d.input, "tags": d.tags,
+		"subject": d.actor.SubjectID, "credential": d.actor.CredentialID, "operation": d.operation, "request_hash": d.requestHash,
+		"traceparent": d.traceparent, "task_queue": t.handlers.Queue(d.tenant, h), "workflow_type": workflow,
+		"retry": h.Retry, "lease_seconds": h.LeaseSeconds, "start_at": d.startAt, "timeout": d.timeout,
+	}))
+	queueHistory(&t.writes, summary.ID, HistoryEntry{Seq: 1, At: summary.CreatedAt, Type: "created", Status: Queued, Actor: &d.actor})
+	queueCommand(&t.writes, summary.ID, start)
+	t.toSend, t.created = append(t.toSend, summary.ID), t.created+1
 	return summary, err
 }
 

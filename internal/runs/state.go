@@ -4,154 +4,252 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/tenure/tenure/internal/access/authz"
-	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
 	"github.com/tenure/tenure/workflows"
 )
 
 // state is a run as a transaction holds it. Its methods are the run's transitions.
-// They do no I/O: they change the fields and note what else is to be written.
+// They do no I/O: they change the row and note what else is to be written.
 type state struct {
-	now time.Time // by Postgres's clock, the only one that decides
-
-	id, tenant, namespace, handler string
-	version                        int
-	job                            authz.Capability
-	parentID                       *string
-	depth                          int
-	actor                          authz.Actor
-	traceparent                    string
-	queue, workflow                string
-	retry                          protocol.RetryPolicy
-	leaseSeconds                   float64
-	deadline                       *time.Time
-
-	status          string
-	failure         *protocol.RunError
-	waits           []protocol.Wait
-	attempt         int
-	failures        int
-	cancelRequested bool
-	fence           int64
-	leaseHash       []byte
-	leaseExpiry     *time.Time
-	notBefore       time.Time
-	endedAt         *time.Time
-	entries         int64
-	checkpoints     int
+	row
+	// undoTime is how long the run's undo steps get.
+	undoTime time.Duration
 
 	// What this transaction has done.
 	statusBefore string
 	changed      bool
+	waitsChanged bool
+	beganUndo    bool
 	result       json.RawMessage
-	newEntries   []HistoryEntry
-	outcomes     []outcome
+	history      []HistoryEntry
+	journal      []entry
+	settled      []string
 	commands     []command
+	// dropped are waits that were given up, whose children must be cancelled.
+	dropped []protocol.Wait
 }
 
-// outcome is the checkpoint of a wait that has just ended.
-type outcome struct {
-	key   string
-	seq   int64
-	value any
-}
-
-func (r *state) ended() bool { return r.endedAt != nil }
+func (r *state) ended() bool { return r.EndedAt != nil }
 
 // busy reports whether something is at work on the run that a cancel has to wait for.
-func (r *state) busy() bool { return r.status == Running }
+func (r *state) busy() bool { return r.Status == Running }
+
+func (r *state) undoing() bool { return r.Ending != nil }
+
+// stopping reports whether a worker should give the run up. A cancel does not stop undo steps.
+func (r *state) stopping() bool { return r.CancelRequested && !r.undoing() }
+
+// timeLimit is when the run is ended whatever it is doing, or nil.
+func (r *state) timeLimit() *time.Time {
+	if r.undoing() {
+		return r.UndoUntil
+	}
+	return r.Deadline
+}
 
 func (r *state) record(e HistoryEntry) int64 {
-	r.entries++
-	e.Seq, e.At = r.entries, r.now
-	r.newEntries, r.changed = append(r.newEntries, e), true
+	r.Entries++
+	e.Seq, e.At = r.Entries, r.Now
+	r.history, r.UpdatedAt, r.changed = append(r.history, e), r.Now, true
 	return e.Seq
 }
 
+// put adds an entry to the journal, with the history entry that gives it its seq.
+func (r *state) put(e entry, h HistoryEntry) {
+	e.seq = r.record(h)
+	r.journal, r.JournalSeq = append(r.journal, e), e.seq
+	r.Checkpoints++
+}
+
 func (r *state) become(status string, e HistoryEntry) {
-	r.status, r.leaseHash, r.leaseExpiry = status, nil, nil
+	r.Status, r.LeaseHash, r.LeaseExpiresAt = status, nil, nil
 	e.Status = status
 	r.record(e)
 }
 
 func (r *state) raiseFence(number int64) {
-	if number > r.fence {
-		r.fence, r.changed = number, true
+	if number > r.Fence {
+		r.Fence, r.changed = number, true
 	}
 }
 
 func (r *state) beginAttempt(worker string) {
-	r.attempt = r.failures + 1
-	r.become(Running, HistoryEntry{Type: "attempt_started", Attempt: r.attempt, Worker: worker})
+	r.Attempt = r.Failures + 1
+	r.become(Running, HistoryEntry{Type: "attempt_started", Attempt: r.Attempt, Worker: worker})
 }
 
-func (r *state) grant(tokenHash []byte, worker string) {
+func (r *state) grant(tokenHash []byte, worker string, journaled bool) {
 	r.beginAttempt(worker)
-	r.leaseHash, r.leaseExpiry = tokenHash, new(r.now.Add(protocol.Seconds(r.leaseSeconds)))
-	if r.deadline != nil && r.deadline.Before(*r.leaseExpiry) {
-		r.leaseExpiry = r.deadline
+	r.Journaled, r.LeasedAtSeq = journaled, r.JournalSeq
+	r.LeaseHash, r.LeaseExpiresAt = tokenHash, new(r.Now.Add(protocol.Seconds(r.LeaseSeconds)))
+	if limit := r.timeLimit(); limit != nil && limit.Before(*r.LeaseExpiresAt) {
+		r.LeaseExpiresAt = limit
 	}
 }
 
+// offerLater is for a run that reached a worker which cannot take it. The pause grows
+// with the time that the run has been queued, so one that no worker can take does not spin.
+func (r *state) offerLater() {
+	r.NotBefore, r.changed = r.Now.Add(min(r.Now.Sub(r.UpdatedAt)/8, 5*time.Second)), true
+}
+
+// restartAttempts counts the current attempt as the first.
+func (r *state) restartAttempts() { r.Failures, r.Attempt, r.changed = 0, 1, true }
+
+func (r *state) release() { r.become(Queued, HistoryEntry{Type: "released", Attempt: r.Attempt}) }
+
 func (r *state) end(status string, failure *protocol.RunError) {
-	r.failure, r.endedAt, r.waits = failure, new(r.now), nil
+	r.dropWaits()
+	r.Error, r.EndedAt = failure, new(r.Now)
 	r.become(status, HistoryEntry{Type: "ended", Error: failure})
 }
 
+// succeed is for a lease that is completed. After undo steps, the run ends as it was to.
 func (r *state) succeed(result json.RawMessage) {
+	if r.undoing() {
+		r.end(r.Ending.Status, r.Ending.Error)
+		return
+	}
+	for len(r.Waits) > 0 {
+		r.close(r.Waits[0].Key, 0)
+	}
 	r.result = result
 	r.end(Succeeded, nil)
 }
 
-func (r *state) failAttempt(code, message string, retryable bool) {
-	failure := &protocol.RunError{Code: problem.Clean(code, 128), Message: problem.Clean(message, 8192)}
-	r.failures++
-	failed := HistoryEntry{Type: "attempt_failed", Attempt: r.attempt, Error: failure}
-	switch {
-	case r.cancelRequested:
-		r.record(failed)
-		r.end(Cancelled, nil)
-	case !retryable || r.failures >= r.retry.MaxAttempts:
-		r.record(failed)
-		r.end(Failed, failure)
-	default:
-		pause := min(r.retry.InitialSeconds*math.Exp2(float64(r.failures-1)), r.retry.MaxSeconds)
-		r.notBefore = r.now.Add(protocol.Seconds(pause))
+// giveUp ends a run that has not succeeded, after its undo steps if it has declared any.
+func (r *state) giveUp(status string, failure *protocol.RunError) {
+	if !r.UndoDeclared {
+		r.end(status, failure)
+		return
+	}
+	r.dropWaits()
+	r.Ending, r.UndoUntil, r.beganUndo = &ending{status, failure}, new(r.Now.Add(r.undoTime)), true
+	r.Failures, r.NotBefore = 0, r.Now
+	r.become(Queued, HistoryEntry{Type: "undo_started", Error: failure})
+}
+
+func (r *state) abandonUndo(why string) {
+	r.record(HistoryEntry{Type: "warning", Message: "the run ends before all its undo steps have run: " + why})
+	r.end(r.Ending.Status, r.Ending.Error)
+}
+
+// attemptFailure is how an attempt failed.
+type attemptFailure struct {
+	err        protocol.RunError
+	final      bool
+	retryAfter time.Duration
+	// strike holds the keys of the journal's entries that are to be tried again.
+	strike []string
+	// replayed means that the error came from the journal, so its step was not tried in this attempt.
+	replayed bool
+}
+
+// undoAttempts is the least that the undo steps get, since a handler's own limit may be one.
+const undoAttempts = 3
+
+func (r *state) failAttempt(f attemptFailure) {
+	failure, attempts := clean(f.err), r.Retry.MaxAttempts
+	if r.undoing() {
+		attempts = max(attempts, undoAttempts)
+	}
+	if !f.replayed {
+		r.Failures++
+	}
+	last := f.final || r.Failures >= attempts || r.stopping()
+	// The replay that finds the undo steps must take the path that this attempt took.
+	if !last || !r.UndoDeclared {
+		for _, key := range f.strike {
+			r.put(entry{key: key, kind: protocol.EntryRetry}, HistoryEntry{Type: "struck_out", Key: key})
+		}
+	}
+	failed := HistoryEntry{Type: "attempt_failed", Attempt: r.Attempt, Error: failure}
+	if !last {
+		pause := min(r.Retry.InitialSeconds*math.Exp2(float64(r.Failures-1)), r.Retry.MaxSeconds)
+		r.NotBefore = r.Now.Add(max(protocol.Seconds(pause), f.retryAfter))
 		r.become(Queued, failed)
+		return
+	}
+	r.record(failed)
+	switch {
+	case r.undoing():
+		r.abandonUndo("its last attempt failed")
+	case r.CancelRequested:
+		r.giveUp(Cancelled, nil)
+	default:
+		r.giveUp(Failed, failure)
 	}
 }
 
-func (r *state) release() { r.become(Queued, HistoryEntry{Type: "released", Attempt: r.attempt}) }
-
-func (r *state) suspend(waits []protocol.Wait) {
-	r.waits = waits
-	keys := make([]string, len(waits))
-	for i, w := range waits {
-		keys[i] = w.Key
-	}
-	r.become(Waiting, HistoryEntry{Type: "suspended", Keys: keys})
+func (r *state) waitIndex(key string) int {
+	return slices.IndexFunc(r.Waits, func(w protocol.Wait) bool { return w.Key == key })
 }
 
-// endWait makes value the checkpoint of the wait at index i. After the last wait the run is queued again.
-func (r *state) endWait(i int, value any) {
-	w := r.waits[i]
-	r.waits = append(r.waits[:i:i], r.waits[i+1:]...)
-	if seq := r.record(HistoryEntry{Type: "wait_ended", Key: w.Key}); !watches(w) {
-		r.checkpoints++
-		r.outcomes = append(r.outcomes, outcome{w.Key, seq, value})
+// open adds a wait to a run that keeps its lease.
+func (r *state) open(w protocol.Wait, h HistoryEntry) {
+	r.Waits, r.waitsChanged = append(r.Waits, w), true
+	r.record(h)
+}
+
+func (r *state) removeWait(i int) protocol.Wait {
+	w := r.Waits[i]
+	r.Waits, r.waitsChanged = slices.Concat(r.Waits[:i], r.Waits[i+1:]), true
+	return w
+}
+
+func (r *state) dropWaits() { r.dropped, r.Waits = append(r.dropped, r.Waits...), nil }
+
+// close notes that the handler gave up a step or a wait after that many seconds.
+func (r *state) close(key string, seconds float64) {
+	closed := entry{key: key, kind: protocol.EntryClosed, detail: detail{Seconds: seconds}}
+	if i := r.waitIndex(key); i >= 0 {
+		w := r.removeWait(i)
+		r.dropped, closed.detail.Inside = append(r.dropped, w), w.Inside
 	}
-	if len(r.waits) == 0 {
-		r.failures = 0
-		r.become(Queued, HistoryEntry{Type: "resumed"})
+	r.put(closed, HistoryEntry{Type: "closed", Key: key})
+}
+
+// suspend ends the lease until the run's waits are over: any one if it is journaled, and else all.
+func (r *state) suspend() {
+	// Every branch has come to rest, so no step is failing unless one is between its tries.
+	if !slices.ContainsFunc(r.Waits, isPause) {
+		r.Failures = 0
+	}
+	r.become(Waiting, HistoryEntry{Type: "suspended", Keys: keysOf(r.Waits)})
+}
+
+func (r *state) resume() { r.become(Queued, HistoryEntry{Type: "resumed"}) }
+
+// isPause reports whether a wait is the pause between two tries of a step.
+func isPause(w protocol.Wait) bool { return w.FailedTries > 0 }
+
+// endWait gives the wait at index i its outcome. A worker that holds the run keeps it.
+func (r *state) endWait(i int, o outcome) {
+	w := r.removeWait(i)
+	ended := HistoryEntry{Type: "wait_ended", Key: w.Key}
+	switch {
+	case watches(w):
+		r.record(ended)
+	case isPause(w):
+		r.put(entry{key: w.Key, kind: protocol.EntryRetry, detail: detail{Tries: w.FailedTries}}, ended)
+	default:
+		r.put(entry{key: w.Key, kind: protocol.EntryValue, value: o.value, detail: detail{Inside: w.Inside, Events: o.events}}, ended)
+	}
+	if r.Status == Waiting && (r.Journaled || len(r.Waits) == 0) {
+		if !r.Journaled {
+			r.Failures = 0 // Release 0.1.0 suspended without doing so.
+		}
+		r.resume()
 	}
 }
 
 func (r *state) requestCancel(actor *authz.Actor) {
-	if !r.ended() && !r.cancelRequested {
-		r.cancelRequested = true
+	if !r.ended() && !r.CancelRequested {
+		r.CancelRequested, r.waitsChanged = true, r.waitsChanged || len(r.Waits) > 0
 		r.record(HistoryEntry{Type: "cancel_requested", Actor: actor})
 	}
 }
@@ -163,19 +261,29 @@ func (r *state) catchUp() {
 	if r.ended() {
 		return
 	}
-	if r.deadline != nil && !r.now.Before(*r.deadline) {
-		if r.cancelRequested {
-			r.end(Cancelled, nil)
-		} else {
-			r.end(TimedOut, &protocol.RunError{Code: "timeout", Message: "the run did not end by its deadline, " + r.deadline.Format(time.RFC3339)})
+	if limit := r.timeLimit(); limit != nil && !r.Now.Before(*limit) {
+		switch {
+		case r.undoing():
+			r.abandonUndo(fmt.Sprintf("they were not done in %v", r.undoTime))
+		case r.CancelRequested:
+			r.giveUp(Cancelled, nil)
+		default:
+			r.giveUp(TimedOut, &protocol.RunError{Code: "timeout", Message: "the run did not end by its deadline, " + limit.Format(time.RFC3339)})
 		}
 		return
 	}
-	if r.leaseExpiry != nil && !r.now.Before(*r.leaseExpiry) {
-		r.failAttempt(leaseExpired, fmt.Sprintf("the worker sent no heartbeat for %v s", r.leaseSeconds), true)
+	if r.LeaseExpiresAt != nil && !r.Now.Before(*r.LeaseExpiresAt) {
+		r.failAttempt(attemptFailure{err: protocol.RunError{Code: leaseExpired, Message: fmt.Sprintf("the worker sent no heartbeat for %v s", r.LeaseSeconds)}})
 	}
-	if r.cancelRequested && !r.busy() && !r.ended() {
-		r.end(Cancelled, nil)
+	if r.stopping() && !r.busy() && !r.ended() {
+		r.giveUp(Cancelled, nil)
+	}
+}
+
+// wakeIfMoved is for a change that the workflow did not ask for and so cannot know of.
+func (r *state) wakeIfMoved() {
+	if r.Status != r.statusBefore || r.beganUndo {
+		r.commands = append(r.commands, wake)
 	}
 }
 
@@ -184,31 +292,46 @@ const shownBytes = 8 << 10
 
 // next tells the workflow what to do.
 func (r *state) next() workflows.Next {
-	n := workflows.Next{Fence: r.fence, Held: r.leaseHash != nil, Cancel: r.cancelRequested}
+	n := workflows.Next{Fence: r.Fence, Held: r.LeaseHash != nil, Cancel: r.CancelRequested}
 	if r.ended() {
-		n.End = &workflows.End{Status: r.status}
+		n.End = &workflows.End{Status: r.Status}
 		if len(r.result) <= shownBytes {
 			n.End.Result = r.result
 		}
-		if r.failure != nil {
-			n.End.ErrorCode, n.End.ErrorMessage = r.failure.Code, r.failure.Message
+		if r.Error != nil {
+			n.End.ErrorCode, n.End.ErrorMessage = r.Error.Code, r.Error.Message
 		}
 		return n
 	}
-	due := []*time.Time{r.deadline, r.leaseExpiry}
-	for _, w := range r.waits {
-		due = append(due, w.Until)
-	}
-	if n.Ready = r.status == Queued && !r.now.Before(r.notBefore); r.status == Queued && !n.Ready {
-		due = append(due, &r.notBefore)
+	due := []*time.Time{r.timeLimit(), r.LeaseExpiresAt, firstUntil(r.Waits)}
+	if n.Ready = r.Status == Queued && !r.Now.Before(r.NotBefore); r.Status == Queued && !n.Ready {
+		due = append(due, &r.NotBefore)
 	}
 	for _, at := range due {
 		if at == nil {
 			continue
 		}
-		if within := min(max(at.Sub(r.now), time.Millisecond), 365*24*time.Hour); n.Within == 0 || within < n.Within {
-			n.Within, n.At = within, r.now.Add(within)
+		if within := min(max(at.Sub(r.Now), time.Millisecond), 365*24*time.Hour); n.Within == 0 || within < n.Within {
+			n.Within, n.At = within, r.Now.Add(within)
 		}
 	}
 	return n
+}
+
+func keysOf(waits []protocol.Wait) []string {
+	keys := make([]string, len(waits))
+	for i, w := range waits {
+		keys[i] = w.Key
+	}
+	return keys
+}
+
+// firstUntil is when the first of the waits runs out of time, or nil.
+func firstUntil(waits []protocol.Wait) (first *time.Time) {
+	for _, w := range waits {
+		if w.Until != nil && (first == nil || w.Until.Before(*first)) {
+			first = w.Until
+		}
+	}
+	return first
 }

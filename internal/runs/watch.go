@@ -29,8 +29,8 @@ func newWatchers(s *Service) *watchers {
 	return &watchers{Service: s, outbox: make(chan string, 4096), waiting: map[string][]chan struct{}{}}
 }
 
-// await calls done at once, then when the run changes and at every interval, until it is true or limit comes.
-func (w *watchers) await(ctx context.Context, id string, interval time.Duration, limit <-chan time.Time, done func() (bool, error)) error {
+// await calls done at once, then when the run changes and after each pause, until it is true or limit comes.
+func (w *watchers) await(ctx context.Context, id string, pause func() time.Duration, limit <-chan time.Time, done func() (bool, error)) error {
 	w.listening.Do(func() { w.background.Go(w.listen) })
 	changed := make(chan struct{}, 1)
 	w.mu.Lock()
@@ -49,7 +49,7 @@ func (w *watchers) await(ctx context.Context, id string, interval time.Duration,
 		}
 		select {
 		case <-changed:
-		case <-time.After(interval):
+		case <-time.After(pause()):
 		case <-limit:
 			return nil
 		case <-w.draining:
@@ -58,6 +58,10 @@ func (w *watchers) await(ctx context.Context, id string, interval time.Duration,
 			return ctx.Err()
 		}
 	}
+}
+
+func every(interval time.Duration) func() time.Duration {
+	return func() time.Duration { return interval }
 }
 
 func (w *watchers) wake(id string) {

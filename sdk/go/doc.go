@@ -17,12 +17,20 @@
 //
 // # Waits
 //
-// [Sleep], [WaitForEvent], [Ask], [AskAll] and [Child] return [ErrInterrupted]
-// while what they wait for is yet to come. Return it like any error. The run then
-// holds no worker, for days if need be, and is called again when the wait is over.
-// A handler that drops the error loses nothing: no later step runs in that pass.
+// [Sleep], [WaitForEvent], [Ask], [Child] and their kin block only their own goroutine.
+// Once the whole handler is waiting they return [ErrInterrupted]. Return it like any
+// error. The run then holds no worker, for days if need be, and is called again when a
+// wait is over. A handler that drops the error loses nothing: no later step runs in that pass.
+//
+// # Branches
+//
+// Steps and waits may be made from goroutines, as with an errgroup. [Race] takes the
+// first of several branches, and the same one on every pass.
 //
 // # Errors
 //
-// An error or a panic uses one of the run's attempts. [Permanent] ends the run at once.
+// A step's error that the handler goes past is stored, and comes again on later passes.
+// One that the handler returns, or a panic, uses one of the run's attempts. [Permanent]
+// ends the run at once, [StepOptions] retry one step, and [Undo] cleans up after a run
+// that does not succeed.
 package tenure

@@ -32,6 +32,8 @@ type Options struct {
 	InitialBackoff, MaxBackoff time.Duration
 	// Lease is how long a worker may be silent before its run goes to another. Default 30 s.
 	Lease time.Duration
+	// StepRetry is the policy of every step that has none of its own. Default: one try.
+	StepRetry Retry
 
 	// InputSchema and OutputSchema replace the JSON Schemas that the types give.
 	InputSchema, OutputSchema json.RawMessage
@@ -58,7 +60,7 @@ func NewHandler[In, Out any](name string, options Options, fn func(*Context, In)
 		if err != nil {
 			return nil, p.Abort("invalid_input", fmt.Errorf("the input does not fit the handler's type: %w", err))
 		}
-		out, err := fn(&Context{p.Context(), p}, in)
+		out, err := fn(&Context{p.Context(), p, StepOptions{Retry: options.StepRetry}}, in)
 		if err != nil {
 			return nil, err
 		}
@@ -123,6 +125,3 @@ func encode(v any) (json.RawMessage, error) {
 	err := encoder.Encode(v)
 	return bytes.TrimSpace(text.Bytes()), err
 }
-
-// Permanent marks an error that no retry would mend. The run fails at once, with that code.
-func Permanent(code string, err error) error { return &executor.Failure{Code: code, Err: err} }

@@ -4,36 +4,17 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-
-	"github.com/tenure/tenure/internal/sdkcore/executor"
 )
 
-// Context is a handler's view of its run. It is done when the run is cancelled or
-// times out, or when the worker has lost it.
-type Context struct {
-	context.Context
-	pass *executor.Pass
-}
-
-// RunID is the same for every attempt of a run.
-func (c *Context) RunID() string { return c.pass.Lease.RunID }
-
-// Attempt counts from 1, and again after each wait.
-func (c *Context) Attempt() int { return c.pass.Lease.Attempt }
-
-// Traceparent is the W3C trace context of the run, or empty.
-func (c *Context) Traceparent() string { return c.pass.Lease.Traceparent }
-
-// ErrInterrupted is what a step or a wait returns when the handler must return for
-// now: its run waits, was cancelled, or is moving to another worker.
-var ErrInterrupted = executor.ErrInterrupted
-
 // Step returns the stored result of key. If there is none, it calls fn and stores
-// what that returns, as JSON. An error is not stored. A key may be used once in a
-// handler, so number the keys of a loop. Steps may run concurrently.
+// what that returns, as JSON. A key may be used once in a handler, so number the
+// keys of a loop. Steps may run concurrently.
+//
+// If fn fails, or panics, and the handler goes on to another step or wait, later passes
+// get the failure again as a *[StepError]. If the handler returns it, the step is tried again.
 func Step[T any](ctx *Context, key string, fn func(context.Context) (T, error)) (T, error) {
-	value, err := ctx.pass.Step(key, func() (json.RawMessage, error) {
-		result, err := fn(ctx.Context)
+	value, err := ctx.pass.Step(ctx.scope(), key, func(try context.Context) (json.RawMessage, error) {
+		result, err := fn(try)
 		if err != nil {
 			return nil, err
 		}
@@ -48,6 +29,14 @@ func Step[T any](ctx *Context, key string, fn func(context.Context) (T, error)) 
 	}
 	// The first pass gets what a later one will, so that what JSON drops is missed at once.
 	return stored[T](ctx, key, value)
+}
+
+// Undo says how to undo the step of that key. If the run is cancelled, times out or fails for
+// good, the undos of its finished steps run as steps, the last first. Each gets 3 tries unless
+// ctx has a [Retry]. It may be called before its step, which leaves no moment at which the step
+// is done and its undo unknown.
+func Undo(ctx *Context, stepKey string, fn func(context.Context) error) {
+	ctx.pass.Undo(ctx.scope(), stepKey, fn)
 }
 
 func stored[T any](ctx *Context, key string, value json.RawMessage) (T, error) {

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"os/signal"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -67,7 +68,7 @@ func (w Worker) Run(ctx context.Context, handlers ...Handler) error {
 		time.AfterFunc(cmp.Or(w.DrainTimeout, 20*time.Second), abandon)
 	})
 
-	s := &serving{Worker: w, client: client, polling: polling, stop: stop, working: working}
+	s := &serving{Worker: w, client: client, polling: polling, stop: stop, working: working, shared: executor.NewShared()}
 	for _, h := range handlers {
 		if err := s.register(executor.Handler(h)); err != nil {
 			stop(err)
@@ -93,6 +94,7 @@ type serving struct {
 	client           *client.Client
 	polling, working context.Context
 	stop             context.CancelCauseFunc
+	shared           *executor.Shared
 	busy             sync.WaitGroup
 }
 
@@ -121,8 +123,8 @@ func (s *serving) register(h executor.Handler) error {
 
 // poll takes a slot before it asks for work, so that no lease waits for one.
 func (s *serving) poll(h executor.Handler, slots chan struct{}) {
-	runner := executor.Runner{Service: executor.OverHTTP{Client: s.client}, Log: s.Logger, Draining: s.polling.Done()}
-	request := protocol.Request{Handler: h.Name(), HandlerVersion: cmp.Or(h.Registration().Version, 1), Worker: s.Name, WaitSeconds: 30}
+	runner := executor.Runner{Service: executor.OverHTTP{Client: s.client}, Log: s.Logger, Shared: s.shared, Draining: s.polling.Done()}
+	request := protocol.Request{Handler: h.Name(), HandlerVersion: cmp.Or(h.Registration().Version, 1), Worker: s.Name, WaitSeconds: 30, Journal: true}
 	for s.polling.Err() == nil {
 		select {
 		case slots <- struct{}{}:
@@ -142,14 +144,21 @@ func (s *serving) poll(h executor.Handler, slots chan struct{}) {
 		<-slots
 		switch p := problem.As(err); {
 		case p == nil:
+		case p.Status == http.StatusBadRequest && strings.HasPrefix(p.Detail, "journal"):
+			s.Logger.Warn("the server is older than this SDK: the worker keeps trying until it is upgraded")
+			s.pause()
 		case p.Status == http.StatusUnauthorized || p.Status == http.StatusForbidden || p.Status == http.StatusBadRequest:
 			s.stop(fmt.Errorf("tenure: asking for runs of %q: %w", h.Name(), err))
 		default:
 			s.Logger.Warn("asking for work failed", "handler", h.Name(), "error", err)
-			select {
-			case <-time.After(5 * time.Second):
-			case <-s.polling.Done():
-			}
+			s.pause()
 		}
+	}
+}
+
+func (s *serving) pause() {
+	select {
+	case <-time.After(5 * time.Second):
+	case <-s.polling.Done():
 	}
 }

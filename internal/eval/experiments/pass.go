@@ -221,7 +221,7 @@ func (e *experiment) await(next slot) error {
 		}
 		waits = append(waits, w)
 	}
-	_, err := e.pass.Wait(waits...)
+	_, err := e.pass.Wait(executor.Scope{Context: e.pass.Context()}, waits...)
 	return err
 }
 

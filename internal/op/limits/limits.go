@@ -14,6 +14,7 @@ type Limits struct {
 	ResultBytes     int `json:"result_bytes" doc:"Size of a run's result."`
 	CheckpointBytes int `json:"checkpoint_bytes" doc:"Size of a checkpoint."`
 	Checkpoints     int `json:"checkpoints" doc:"Checkpoints of one run."`
+	UndoSeconds     int `json:"undo_seconds" doc:"Time that the undo steps of one run get."`
 	DocumentBytes   int `json:"document_bytes" doc:"Size of a canonical document's data."`
 	EventBytes      int `json:"event_bytes" doc:"Size of the payload of an event or an answer."`
 	PendingEvents   int `json:"pending_events" doc:"Undelivered events of one run."`
@@ -38,6 +39,7 @@ func Default() Limits {
 		ResultBytes:     4 << 20,
 		CheckpointBytes: 4 << 20,
 		Checkpoints:     50_000,
+		UndoSeconds:     600,
 		DocumentBytes:   4 << 20,
 		EventBytes:      256 << 10,
 		PendingEvents:   1000,

@@ -45,7 +45,7 @@ func (p *Pass) SaveArtifact(name, contentType string, content io.Reader) (a prot
 	case unread != nil:
 		err = unread
 	case problem.Is(err, protocol.Lost):
-		return a, p.Refusal("", "", err)
+		return a, p.halt(halt{lost: err})
 	}
 	if err != nil {
 		err = fmt.Errorf("saving artifact %q: %w", name, err)

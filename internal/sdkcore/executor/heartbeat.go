@@ -83,7 +83,7 @@ func (p *Pass) beat(progress *protocol.Progress) bool {
 	p.beating.Lock()
 	defer p.beating.Unlock()
 	var sent time.Time
-	state, err := ask(p, func(ctx context.Context, h protocol.Heartbeat) (protocol.LeaseState, error) {
+	state, err := request(p, func(ctx context.Context, h protocol.Heartbeat) (protocol.LeaseState, error) {
 		// One frontend that hangs must not use up the lease.
 		ctx, cancel := context.WithTimeout(ctx, max(protocol.Seconds(p.Lease.LeaseSeconds)/3, time.Second))
 		defer cancel()
@@ -92,10 +92,15 @@ func (p *Pass) beat(progress *protocol.Progress) bool {
 	}, protocol.Heartbeat{Ref: p.ref, Progress: progress})
 	if err != nil {
 		_ = p.halt(halt{lost: err})
-		p.cancel(err)
 		return false
 	}
 	p.renewed.Store(&sent)
-	p.hear(state)
+	p.hear(state.CancelRequested)
 	return true
+}
+
+func (p *Pass) hear(cancelRequested bool) {
+	if cancelRequested {
+		p.cancel(context.Canceled)
+	}
 }

@@ -16,37 +16,42 @@ func post[Out any](ctx context.Context, h OverHTTP, route string, in any) (out O
 	return out, err
 }
 
-// Heartbeat implements lease.Service.
+// Heartbeat implements protocol.Service.
 func (h OverHTTP) Heartbeat(ctx context.Context, in protocol.Heartbeat) (protocol.LeaseState, error) {
 	return post[protocol.LeaseState](ctx, h, "heartbeat", in)
 }
 
-// Checkpoint implements lease.Service.
-func (h OverHTTP) Checkpoint(ctx context.Context, in protocol.Save) (protocol.LeaseState, error) {
-	return post[protocol.LeaseState](ctx, h, "checkpoint", in)
+// Append implements protocol.Service.
+func (h OverHTTP) Append(ctx context.Context, in protocol.Append) (protocol.JournalPage, error) {
+	return post[protocol.JournalPage](ctx, h, "journal", in)
 }
 
-// ReadCheckpoint implements lease.Service.
-func (h OverHTTP) ReadCheckpoint(ctx context.Context, in protocol.Load) (protocol.Checkpoint, error) {
-	return post[protocol.Checkpoint](ctx, h, "checkpoint/read", in)
+// ReadJournal implements protocol.Service.
+func (h OverHTTP) ReadJournal(ctx context.Context, in protocol.ReadJournal) (protocol.JournalPage, error) {
+	return post[protocol.JournalPage](ctx, h, "journal/read", in)
 }
 
-// Suspend implements lease.Service.
+// Park implements protocol.Service.
+func (h OverHTTP) Park(ctx context.Context, in protocol.Park) (protocol.LeaseOutcome, error) {
+	return post[protocol.LeaseOutcome](ctx, h, "park", in)
+}
+
+// Suspend implements protocol.Service.
 func (h OverHTTP) Suspend(ctx context.Context, in protocol.Suspend) (protocol.LeaseOutcome, error) {
 	return post[protocol.LeaseOutcome](ctx, h, "suspend", in)
 }
 
-// Complete implements lease.Service.
+// Complete implements protocol.Service.
 func (h OverHTTP) Complete(ctx context.Context, in protocol.Complete) (protocol.LeaseOutcome, error) {
 	return post[protocol.LeaseOutcome](ctx, h, "complete", in)
 }
 
-// Fail implements lease.Service.
+// Fail implements protocol.Service.
 func (h OverHTTP) Fail(ctx context.Context, in protocol.Fail) (protocol.LeaseOutcome, error) {
 	return post[protocol.LeaseOutcome](ctx, h, "fail", in)
 }
 
-// Release implements lease.Service.
+// Release implements protocol.Service.
 func (h OverHTTP) Release(ctx context.Context, in protocol.Ref) (protocol.LeaseOutcome, error) {
 	return post[protocol.LeaseOutcome](ctx, h, "release", in)
 }

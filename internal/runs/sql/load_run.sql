@@ -1,0 +1,5 @@
+SELECT id, tenant, namespace, handler, handler_version, job, parent_id, depth, subject, credential, traceparent,
+    task_queue, workflow_type, retry, lease_seconds, deadline,
+    status, error, waits, attempt, failures, cancel_requested, fence, lease_hash, lease_expires_at, not_before, updated_at, ended_at,
+    entries, checkpoints, journaled, journal_seq, leased_at_seq, undo_declared, ending, undo_until
+FROM runs WHERE id = $1
