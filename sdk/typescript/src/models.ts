@@ -10,6 +10,8 @@ export interface AcquireLeaseRequest {
   handler: string;
   /** The highest, if omitted. */
   handler_version?: number;
+  /** Whether the worker uses the journal. A run that such a worker has held is leased to no other kind. */
+  journal?: boolean;
   /** How long to wait for work; about a second at least. */
   wait_seconds?: number;
   /** A name for the run's history. */
@@ -80,6 +82,13 @@ export interface AnswerReceipt {
   action: "accept" | "decline";
   actor: Actor;
   accepted_at: string;
+}
+
+export interface AppendJournalRequest {
+  lease_token: string;
+  records: Record[];
+  /** The seq of the last entry that the worker has. */
+  after?: number;
 }
 
 export interface Artifact {
@@ -176,6 +185,10 @@ export interface Checkpoint {
   key: string;
   value: unknown;
   created_at: string;
+  /** Set if the handler gave up the step or the wait. The value is then null. */
+  closed?: boolean;
+  /** Set if the step failed and the handler went on. The value is then null. */
+  failure?: RunError;
 }
 
 export interface CheckpointPage {
@@ -191,6 +204,23 @@ export interface ChildRun {
   input?: unknown;
   /** Set by the server. */
   run_id?: string;
+}
+
+export interface Children {
+  handler: string;
+  count: number;
+  /** How many are open at once. 100 if omitted. */
+  concurrency?: number;
+  /** Set by the server. */
+  ended?: number;
+  handler_version?: number;
+  /** Left out where a run lists its waits. */
+  inputs?: unknown[];
+  /**
+   * The place of the first of these inputs. Send the wait again for each share of them: it opens with
+   * the last.
+   */
+  offset?: number;
 }
 
 export interface ChunkSpan {
@@ -333,6 +363,13 @@ export interface Embeddings {
   usage: Usage | null;
 }
 
+export interface ErrorCause {
+  /** Cut to 2,048 bytes. */
+  message?: string;
+  /** Cut to 256 bytes. */
+  type?: string;
+}
+
 export interface EvaluateRetrievalRequest {
   queries: JudgedQuery[];
   /** What the judgements name. With documents, the default, a chunk stands for its document, once. */
@@ -417,8 +454,12 @@ export interface ExperimentCase {
 export interface FailLeaseRequest {
   lease_token: string;
   error: RunError;
+  /** The next attempt comes no sooner. */
+  retry_after_seconds?: number;
   /** True if omitted. False ends the run whatever attempts are left. */
   retryable?: boolean;
+  /** The keys of failures and closings to take out of the journal, so that they are tried again. */
+  strike?: string[];
 }
 
 export interface Fence {
@@ -560,8 +601,9 @@ export interface HistoryEntry {
   seq: number;
   at: string;
   /**
-   * created, attempt_started, attempt_failed, released, step, progress, suspended, event, answer,
-   * wait_ended, resumed, cancel_requested or ended. A later release may add more.
+   * created, attempt_started, attempt_failed, released, step, step_failed, struck_out, progress,
+   * wait_opened, suspended, event, answer, child_ended, wait_ended, closed, resumed, warning,
+   * cancel_requested, undo_started or ended. A later release may add more.
    */
   type: string;
   /** Of an answer. */
@@ -569,16 +611,24 @@ export interface HistoryEntry {
   /** Who did it. */
   actor?: Actor;
   attempt?: number;
+  /** The child of a fan-out that ended. */
+  child_id?: string;
   error?: RunError;
   /** Of a step, a wait or a question. */
   key?: string;
   /** Of the waits that a run is suspended on. */
   keys?: string[];
+  /** Of a warning. */
+  message?: string;
   /** Of an event. */
   name?: string;
   progress?: Progress;
+  /** How long this try of a step took. It began that long before this entry. */
+  seconds?: number;
   /** The run's status from here on, if this changed it. */
   status?: string;
+  /** Of a step, this one included. */
+  tries?: number;
   worker?: string;
 }
 
@@ -658,6 +708,48 @@ export interface IssuedKey {
   secret?: string;
 }
 
+export interface JournalEntry {
+  seq: number;
+  key: string;
+  kind: "value" | "failure" | "closed" | "retry" | "part";
+  error?: RunError;
+  hint?: unknown;
+  /** The step that this was reached in, or the wait that a part belongs to. */
+  inside?: string;
+  /** Set if this lease wrote it. Its value, error and hint are then left out. */
+  own?: boolean;
+  /** Of a part, from 0. */
+  place?: number;
+  /** Of a closing: how long the handler had waited. */
+  seconds?: number;
+  /** Of a failure. */
+  settled?: boolean;
+  /** Of a retry: the tries that count against the step's policy. */
+  tries?: number;
+  value?: unknown;
+}
+
+export interface JournalHead {
+  /** Of the last entry, or 0. */
+  seq: number;
+  /** The keys of the waits that are open as of that entry, pauses between a step's tries included. */
+  open_waits: string[];
+  /** Whether the server has had a record of kind undo. */
+  undo_declared: boolean;
+  /** If so, the run is ending: replay it, run its undo steps and complete the lease. */
+  undoing: boolean;
+}
+
+export interface JournalPage {
+  entries: JournalEntry[];
+  /** If so, stop and release the lease. */
+  cancel_requested?: boolean;
+  /** When the time of the first open wait runs out. */
+  due_in_seconds?: number;
+  /** Set if the page was full. */
+  more?: boolean;
+}
+
 export interface JudgedQuery {
   id: string;
   /** Grades by id. Above 0 is relevant, and higher is more so. */
@@ -702,6 +794,8 @@ export interface Lease {
   large_checkpoints: string[];
   /** The W3C trace context of the run, or empty. */
   traceparent: string;
+  /** In place of the checkpoints, if the worker asked for it. */
+  journal?: JournalHead;
 }
 
 export interface LeaseOutboxEventsRequest {
@@ -763,6 +857,8 @@ export interface Limits {
   checkpoint_bytes: number;
   /** Checkpoints of one run. */
   checkpoints: number;
+  /** Time that the undo steps of one run get. */
+  undo_seconds: number;
   /** Size of a canonical document's data. */
   document_bytes: number;
   /** Size of the payload of an event or an answer. */
@@ -901,6 +997,15 @@ export interface OutcomeCounts {
   pending_or_unknown?: number;
   rejected?: number;
   unknown_consumption?: number;
+}
+
+export interface ParkLeaseRequest {
+  lease_token: string;
+  /**
+   * The seq of the last entry that the handler was given. If there is a later one, the run is leased
+   * again at once.
+   */
+  after?: number;
 }
 
 export interface Passage {
@@ -1167,6 +1272,14 @@ export interface ReadCheckpointRequest {
   key: string;
 }
 
+export interface ReadJournalRequest {
+  lease_token: string;
+  /** The seq of the last entry that the worker has. */
+  after?: number;
+  /** How long to wait for an entry or a cancel request. */
+  wait_seconds?: number;
+}
+
 export interface ReadRecordsRequest {
   ids: string[];
   include_vectors?: boolean;
@@ -1195,6 +1308,27 @@ export interface ReconcileReport {
 export interface ReconcileRequest {
   /** True if omitted: nothing changes until it is false. */
   dry_run?: boolean;
+}
+
+export interface Record {
+  kind: "step" | "failure" | "retry" | "wait" | "close" | "settle" | "undo" | "restart";
+  /** The pause of a retry. */
+  after_seconds?: number;
+  /** Of a failure or a retry. */
+  error?: RunError;
+  /** What the SDK needs to give a result or a failure its type again. */
+  hint?: unknown;
+  /** The step whose function began this one. */
+  inside?: string;
+  /** Of the step, or of what is closed or settled. */
+  key?: string;
+  /** How long the try took, or how long the handler waited before it closed. */
+  seconds?: number;
+  /** The step's tries so far, this one included. */
+  tries?: number;
+  /** A step's result. */
+  value?: unknown;
+  wait?: Wait;
 }
 
 export interface RecordFilter {
@@ -1388,10 +1522,18 @@ export interface RunAdmission {
 }
 
 export interface RunError {
+  /** What led to it, outermost first, with groups opened. Cut to 16. */
+  causes?: ErrorCause[];
   /** Cut to 128 bytes. */
   code?: string;
   /** Cut to 8,192 bytes. */
   message?: string;
+  /** Cut to 16,384 bytes. */
+  stack?: string;
+  /** The key of the step that raised it. */
+  step?: string;
+  /** The error's class. Cut to 256 bytes. */
+  type?: string;
 }
 
 export interface RunSummary {
@@ -1698,12 +1840,24 @@ export interface VerifyProcedureRequest {
 export interface Wait {
   /** The checkpoint that the outcome becomes, and a question's question_id. */
   key: string;
+  /** In place of until: this long from now, by the server's clock. */
+  after_seconds?: number;
   /** The outcome is {run_id, status, result, error}. */
   child?: ChildRun;
+  /** Each child's outcome is an entry of kind part, and the wait's own follows the last. */
+  children?: Children;
   /** An event's name. The outcome is {payload}. */
   event?: string;
+  /** The oldest event with any of these names. The outcome is {name, payload}. */
+  events?: string[];
+  /** Set by the server on the pause between two tries of the step with this key. */
+  failed_tries?: number;
+  /** The step whose function reached this wait. */
+  inside?: string;
   /** The outcome is {payload} or {declined: true}. */
   question?: Question;
+  /** With event: end at once. The outcome is {payloads}, of the events that are there. */
+  take_all?: boolean;
   /** If this comes first, the outcome is {timed_out: true}. */
   until?: string;
 }
@@ -1882,6 +2036,8 @@ export interface AcquireLeaseParams {
   handler: string;
   /** The highest, if omitted. */
   handler_version?: number | undefined;
+  /** Whether the worker uses the journal. A run that such a worker has held is leased to no other kind. */
+  journal?: boolean | undefined;
   /** How long to wait for work; about a second at least. */
   wait_seconds?: number | undefined;
   /** A name for the run's history. */
@@ -1894,6 +2050,33 @@ export interface AcquireLeaseParams {
 export interface HeartbeatLeaseParams {
   lease_token: string;
   progress?: Progress | undefined;
+}
+
+/** What appendJournal takes beside its path. */
+export interface AppendJournalParams {
+  lease_token: string;
+  records: Record[];
+  /** The seq of the last entry that the worker has. */
+  after?: number | undefined;
+}
+
+/** What readJournal takes beside its path. */
+export interface ReadJournalParams {
+  lease_token: string;
+  /** The seq of the last entry that the worker has. */
+  after?: number | undefined;
+  /** How long to wait for an entry or a cancel request. */
+  wait_seconds?: number | undefined;
+}
+
+/** What parkLease takes beside its path. */
+export interface ParkLeaseParams {
+  lease_token: string;
+  /**
+   * The seq of the last entry that the handler was given. If there is a later one, the run is leased
+   * again at once.
+   */
+  after?: number | undefined;
 }
 
 /** What saveCheckpoint takes beside its path. */
@@ -1925,8 +2108,12 @@ export interface CompleteLeaseParams {
 export interface FailLeaseParams {
   lease_token: string;
   error: RunError;
+  /** The next attempt comes no sooner. */
+  retry_after_seconds?: number | undefined;
   /** True if omitted. False ends the run whatever attempts are left. */
   retryable?: boolean | undefined;
+  /** The keys of failures and closings to take out of the journal, so that they are tried again. */
+  strike?: string[] | undefined;
 }
 
 /** What releaseLease takes beside its path. */

@@ -177,6 +177,27 @@ const catalog = {
     timeoutSeconds: 30,
     body: true,
   },
+  append_journal: {
+    method: "POST",
+    path: "/v1/leases/journal",
+    effect: "idempotent",
+    timeoutSeconds: 30,
+    body: true,
+  },
+  read_journal: {
+    method: "POST",
+    path: "/v1/leases/journal/read",
+    effect: "read",
+    timeoutSeconds: 90,
+    body: true,
+  },
+  park_lease: {
+    method: "POST",
+    path: "/v1/leases/park",
+    effect: "idempotent",
+    timeoutSeconds: 30,
+    body: true,
+  },
   save_checkpoint: {
     method: "POST",
     path: "/v1/leases/checkpoint",
@@ -951,6 +972,25 @@ export class Operations {
   /** Renew a lease, and perhaps report progress. */
   heartbeatLease(request: models.HeartbeatLeaseParams, options?: CallOptions): Promise<models.LeaseState> {
     return this.#transport.call(catalog.heartbeat_lease, { request, options });
+  }
+
+  /**
+   * Store what a handler did, and give the entries of the run's journal that are new to the worker.
+   *
+   * A wait for child runs also needs run_start on their handler.
+   */
+  appendJournal(request: models.AppendJournalParams, options?: CallOptions): Promise<models.JournalPage> {
+    return this.#transport.call(catalog.append_journal, { request, options });
+  }
+
+  /** Give the entries of the run's journal that follow one, and perhaps wait for the next. */
+  readJournal(request: models.ReadJournalParams, options?: CallOptions): Promise<models.JournalPage> {
+    return this.#transport.call(catalog.read_journal, { request, options });
+  }
+
+  /** End a lease until any one of the run's open waits is over. The run is then leased again. */
+  parkLease(request: models.ParkLeaseParams, options?: CallOptions): Promise<models.LeaseOutcome> {
+    return this.#transport.call(catalog.park_lease, { request, options });
   }
 
   /**

@@ -673,6 +673,7 @@ class AsyncOperations:
         *,
         handler: str,
         handler_version: int | None = None,
+        journal: bool | None = None,
         wait_seconds: float | None = None,
         worker: str | None = None,
         namespace: str | None = None,
@@ -681,6 +682,8 @@ class AsyncOperations:
 
         Args:
             handler_version: The highest, if omitted.
+            journal: Whether the worker uses the journal. A run that such a worker has held is leased to no
+                other kind.
             wait_seconds: How long to wait for work; about a second at least.
             worker: A name for the run's history.
             namespace: The namespace, "default" if omitted.
@@ -688,6 +691,7 @@ class AsyncOperations:
         _arguments: dict[str, Any] = {
             "handler": handler,
             "handler_version": handler_version,
+            "journal": journal,
             "wait_seconds": wait_seconds,
             "worker": worker,
             "namespace": namespace,
@@ -707,6 +711,68 @@ class AsyncOperations:
             "progress": progress,
         }
         _answer: models.LeaseState = await self._transport.call(_catalog.HEARTBEAT_LEASE, _arguments)
+        return _answer
+
+    async def append_journal(
+        self,
+        *,
+        lease_token: str,
+        records: list[models.Record],
+        after: int | None = None,
+    ) -> models.JournalPage:
+        """Store what a handler did, and give the entries of the run's journal that are new to the worker.
+
+        A wait for child runs also needs run_start on their handler.
+
+        Args:
+            after: The seq of the last entry that the worker has.
+        """
+        _arguments: dict[str, Any] = {
+            "lease_token": lease_token,
+            "records": records,
+            "after": after,
+        }
+        _answer: models.JournalPage = await self._transport.call(_catalog.APPEND_JOURNAL, _arguments)
+        return _answer
+
+    async def read_journal(
+        self,
+        *,
+        lease_token: str,
+        after: int | None = None,
+        wait_seconds: float | None = None,
+    ) -> models.JournalPage:
+        """Give the entries of the run's journal that follow one, and perhaps wait for the next.
+
+        Args:
+            after: The seq of the last entry that the worker has.
+            wait_seconds: How long to wait for an entry or a cancel request.
+        """
+        _arguments: dict[str, Any] = {
+            "lease_token": lease_token,
+            "after": after,
+            "wait_seconds": wait_seconds,
+        }
+        _answer: models.JournalPage = await self._transport.call(_catalog.READ_JOURNAL, _arguments)
+        return _answer
+
+    async def park_lease(
+        self,
+        *,
+        lease_token: str,
+        after: int | None = None,
+    ) -> models.LeaseOutcome:
+        """End a lease until any one of the run's open waits is over. The run is then leased again.
+
+        Args:
+            after: The seq of the last entry that the handler was given. If there is a later one, the run is
+                leased again at once.
+        """
+        _arguments: dict[str, Any] = {
+            "lease_token": lease_token,
+            "after": after,
+        }
+        _answer: models.LeaseOutcome = await self._transport.call(_catalog.PARK_LEASE, _arguments)
         return _answer
 
     async def save_checkpoint(
@@ -781,17 +847,24 @@ class AsyncOperations:
         *,
         lease_token: str,
         error: models.RunError,
+        retry_after_seconds: float | None = None,
         retryable: bool | None = None,
+        strike: list[str] | None = None,
     ) -> models.LeaseOutcome:
         """End an attempt with an error, whose text is cleaned and cut to fit.
 
         Args:
+            retry_after_seconds: The next attempt comes no sooner.
             retryable: True if omitted. False ends the run whatever attempts are left.
+            strike: The keys of failures and closings to take out of the journal, so that they are tried
+                again.
         """
         _arguments: dict[str, Any] = {
             "lease_token": lease_token,
             "error": error,
+            "retry_after_seconds": retry_after_seconds,
             "retryable": retryable,
+            "strike": strike,
         }
         _answer: models.LeaseOutcome = await self._transport.call(_catalog.FAIL_LEASE, _arguments)
         return _answer

@@ -232,6 +232,36 @@ HEARTBEAT_LEASE = Operation(
     body=True,
 )
 
+APPEND_JOURNAL = Operation(
+    "append_journal",
+    "POST",
+    "/v1/leases/journal",
+    effect="idempotent",
+    timeout=30,
+    required=["lease_token", "records"],
+    body=True,
+)
+
+READ_JOURNAL = Operation(
+    "read_journal",
+    "POST",
+    "/v1/leases/journal/read",
+    effect="read",
+    timeout=90,
+    required=["lease_token"],
+    body=True,
+)
+
+PARK_LEASE = Operation(
+    "park_lease",
+    "POST",
+    "/v1/leases/park",
+    effect="idempotent",
+    timeout=30,
+    required=["lease_token"],
+    body=True,
+)
+
 SAVE_CHECKPOINT = Operation(
     "save_checkpoint",
     "POST",

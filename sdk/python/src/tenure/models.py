@@ -19,6 +19,8 @@ class _AcquireLeaseRequestRequired(TypedDict):
 class AcquireLeaseRequest(_AcquireLeaseRequestRequired, total=False):
     handler_version: int
     """The highest, if omitted."""
+    journal: bool
+    """Whether the worker uses the journal. A run that such a worker has held is leased to no other kind."""
     wait_seconds: float
     """How long to wait for work; about a second at least."""
     worker: str
@@ -95,6 +97,16 @@ class AnswerReceipt(TypedDict):
     action: Literal["accept", "decline"]
     actor: Actor
     accepted_at: str
+
+
+class _AppendJournalRequestRequired(TypedDict):
+    lease_token: str
+    records: list[Record]
+
+
+class AppendJournalRequest(_AppendJournalRequestRequired, total=False):
+    after: int
+    """The seq of the last entry that the worker has."""
 
 
 class Artifact(TypedDict):
@@ -187,10 +199,17 @@ class ChatMessage(TypedDict):
     content: str
 
 
-class Checkpoint(TypedDict):
+class _CheckpointRequired(TypedDict):
     key: str
     value: Any
     created_at: str
+
+
+class Checkpoint(_CheckpointRequired, total=False):
+    closed: bool
+    """Set if the handler gave up the step or the wait. The value is then null."""
+    failure: RunError
+    """Set if the step failed and the handler went on. The value is then null."""
 
 
 class CheckpointPage(TypedDict):
@@ -209,6 +228,25 @@ class ChildRun(_ChildRunRequired, total=False):
     """Left out where a run lists its waits."""
     run_id: str
     """Set by the server."""
+
+
+class _ChildrenRequired(TypedDict):
+    handler: str
+    count: int
+
+
+class Children(_ChildrenRequired, total=False):
+    concurrency: int
+    """How many are open at once. 100 if omitted."""
+    ended: int
+    """Set by the server."""
+    handler_version: int
+    inputs: list[Any]
+    """Left out where a run lists its waits."""
+    offset: int
+    """The place of the first of these inputs. Send the wait again for each share of them: it opens with
+    the last.
+    """
 
 
 class ChunkSpan(TypedDict):
@@ -369,6 +407,13 @@ class Embeddings(TypedDict):
     """Null if the provider reported none."""
 
 
+class ErrorCause(TypedDict, total=False):
+    message: str
+    """Cut to 2,048 bytes."""
+    type: str
+    """Cut to 256 bytes."""
+
+
 class _EvaluateRetrievalRequestRequired(TypedDict):
     queries: list[JudgedQuery]
 
@@ -466,8 +511,12 @@ class _FailLeaseRequestRequired(TypedDict):
 
 
 class FailLeaseRequest(_FailLeaseRequestRequired, total=False):
+    retry_after_seconds: float
+    """The next attempt comes no sooner."""
     retryable: bool
     """True if omitted. False ends the run whatever attempts are left."""
+    strike: list[str]
+    """The keys of failures and closings to take out of the journal, so that they are tried again."""
 
 
 class Fence(TypedDict):
@@ -623,8 +672,9 @@ class _HistoryEntryRequired(TypedDict):
     """Counts from 1 without gaps."""
     at: str
     type: str
-    """created, attempt_started, attempt_failed, released, step, progress, suspended, event, answer,
-    wait_ended, resumed, cancel_requested or ended. A later release may add more.
+    """created, attempt_started, attempt_failed, released, step, step_failed, struck_out, progress,
+    wait_opened, suspended, event, answer, child_ended, wait_ended, closed, resumed, warning,
+    cancel_requested, undo_started or ended. A later release may add more.
     """
 
 
@@ -634,16 +684,24 @@ class HistoryEntry(_HistoryEntryRequired, total=False):
     actor: Actor
     """Who did it."""
     attempt: int
+    child_id: str
+    """The child of a fan-out that ended."""
     error: RunError
     key: str
     """Of a step, a wait or a question."""
     keys: list[str]
     """Of the waits that a run is suspended on."""
+    message: str
+    """Of a warning."""
     name: str
     """Of an event."""
     progress: Progress
+    seconds: float
+    """How long this try of a step took. It began that long before this entry."""
     status: str
     """The run's status from here on, if this changed it."""
+    tries: int
+    """Of a step, this one included."""
     worker: str
 
 
@@ -735,6 +793,54 @@ class IssuedKey(_IssuedKeyRequired, total=False):
     """Shown once. The replay of a request leaves it out."""
 
 
+class _JournalEntryRequired(TypedDict):
+    seq: int
+    key: str
+    kind: Literal["value", "failure", "closed", "retry", "part"]
+
+
+class JournalEntry(_JournalEntryRequired, total=False):
+    error: RunError
+    hint: Any
+    inside: str
+    """The step that this was reached in, or the wait that a part belongs to."""
+    own: bool
+    """Set if this lease wrote it. Its value, error and hint are then left out."""
+    place: int
+    """Of a part, from 0."""
+    seconds: float
+    """Of a closing: how long the handler had waited."""
+    settled: bool
+    """Of a failure."""
+    tries: int
+    """Of a retry: the tries that count against the step's policy."""
+    value: Any
+
+
+class JournalHead(TypedDict):
+    seq: int
+    """Of the last entry, or 0."""
+    open_waits: list[str]
+    """The keys of the waits that are open as of that entry, pauses between a step's tries included."""
+    undo_declared: bool
+    """Whether the server has had a record of kind undo."""
+    undoing: bool
+    """If so, the run is ending: replay it, run its undo steps and complete the lease."""
+
+
+class _JournalPageRequired(TypedDict):
+    entries: list[JournalEntry]
+
+
+class JournalPage(_JournalPageRequired, total=False):
+    cancel_requested: bool
+    """If so, stop and release the lease."""
+    due_in_seconds: float
+    """When the time of the first open wait runs out."""
+    more: bool
+    """Set if the page was full."""
+
+
 class _JudgedQueryRequired(TypedDict):
     id: str
     judgements: dict[str, int]
@@ -765,7 +871,7 @@ class KeyPage(TypedDict):
     """Null on the last page."""
 
 
-class Lease(TypedDict):
+class _LeaseRequired(TypedDict):
     lease_token: str
     """A secret."""
     run_id: str
@@ -782,6 +888,11 @@ class Lease(TypedDict):
     """The keys of checkpoints that were too large to send along."""
     traceparent: str
     """The W3C trace context of the run, or empty."""
+
+
+class Lease(_LeaseRequired, total=False):
+    journal: JournalHead
+    """In place of the checkpoints, if the worker asked for it."""
 
 
 class _LeaseOutboxEventsRequestRequired(TypedDict):
@@ -846,6 +957,8 @@ class Limits(TypedDict):
     """Size of a checkpoint."""
     checkpoints: int
     """Checkpoints of one run."""
+    undo_seconds: int
+    """Time that the undo steps of one run get."""
     document_bytes: int
     """Size of a canonical document's data."""
     event_bytes: int
@@ -996,6 +1109,17 @@ class OutcomeCounts(TypedDict, total=False):
     pending_or_unknown: int
     rejected: int
     unknown_consumption: int
+
+
+class _ParkLeaseRequestRequired(TypedDict):
+    lease_token: str
+
+
+class ParkLeaseRequest(_ParkLeaseRequestRequired, total=False):
+    after: int
+    """The seq of the last entry that the handler was given. If there is a later one, the run is leased
+    again at once.
+    """
 
 
 class _PassageRequired(TypedDict):
@@ -1286,6 +1410,17 @@ class ReadCheckpointRequest(TypedDict):
     key: str
 
 
+class _ReadJournalRequestRequired(TypedDict):
+    lease_token: str
+
+
+class ReadJournalRequest(_ReadJournalRequestRequired, total=False):
+    after: int
+    """The seq of the last entry that the worker has."""
+    wait_seconds: float
+    """How long to wait for an entry or a cancel request."""
+
+
 class _ReadRecordsRequestRequired(TypedDict):
     ids: list[str]
 
@@ -1317,6 +1452,30 @@ class ReconcileReport(TypedDict):
 class ReconcileRequest(TypedDict, total=False):
     dry_run: bool
     """True if omitted: nothing changes until it is false."""
+
+
+class _RecordRequired(TypedDict):
+    kind: Literal["step", "failure", "retry", "wait", "close", "settle", "undo", "restart"]
+
+
+class Record(_RecordRequired, total=False):
+    after_seconds: float
+    """The pause of a retry."""
+    error: RunError
+    """Of a failure or a retry."""
+    hint: Any
+    """What the SDK needs to give a result or a failure its type again."""
+    inside: str
+    """The step whose function began this one."""
+    key: str
+    """Of the step, or of what is closed or settled."""
+    seconds: float
+    """How long the try took, or how long the handler waited before it closed."""
+    tries: int
+    """The step's tries so far, this one included."""
+    value: Any
+    """A step's result."""
+    wait: Wait
 
 
 _RecordFilterOptionalKeywords = TypedDict(
@@ -1528,10 +1687,18 @@ class RunAdmission(TypedDict):
 
 
 class RunError(TypedDict, total=False):
+    causes: list[ErrorCause]
+    """What led to it, outermost first, with groups opened. Cut to 16."""
     code: str
     """Cut to 128 bytes."""
     message: str
     """Cut to 8,192 bytes."""
+    stack: str
+    """Cut to 16,384 bytes."""
+    step: str
+    """The key of the step that raised it."""
+    type: str
+    """The error's class. Cut to 256 bytes."""
 
 
 class RunSummary(TypedDict):
@@ -1873,12 +2040,24 @@ class _WaitRequired(TypedDict):
 
 
 class Wait(_WaitRequired, total=False):
+    after_seconds: float
+    """In place of until: this long from now, by the server's clock."""
     child: ChildRun
     """The outcome is {run_id, status, result, error}."""
+    children: Children
+    """Each child's outcome is an entry of kind part, and the wait's own follows the last."""
     event: str
     """An event's name. The outcome is {payload}."""
+    events: list[str]
+    """The oldest event with any of these names. The outcome is {name, payload}."""
+    failed_tries: int
+    """Set by the server on the pause between two tries of the step with this key."""
+    inside: str
+    """The step whose function reached this wait."""
     question: Question
     """The outcome is {payload} or {declined: true}."""
+    take_all: bool
+    """With event: end at once. The outcome is {payloads}, of the events that are there."""
     until: str
     """If this comes first, the outcome is {timed_out: true}."""
 
