@@ -75,7 +75,7 @@ func TestParentLearnsHowItsChildEnded(t *testing.T) {
 
 	late := s.Start("parent", childCall{Handler: "manual", TimeoutMS: 3_600_000})
 	onlyChild(s.Client, late)
-	expireWait(s, late)
+	s.ExpireWait(late)
 	Equal(t, s.Ended(late, "succeeded").Text("result"), "too late")
 	Equal(t, childrenOf(s.Client, late, "status"), []string{"cancelled"})
 }
@@ -97,7 +97,7 @@ func TestEndingAParentCancelsItsDescendants(t *testing.T) {
 
 	timed := s.Do("POST /v1/runs", Object{"handler": "parent", "input": childCall{Handler: "manual"}, "timeout_seconds": 3600}).Want(202).Text("id")
 	onlyChild(s.Client, timed)
-	expireRun(s, timed)
+	s.ExpireRun(timed)
 	s.Ended(timed, "timed_out")
 	Equal(t, childrenOf(s.Client, timed, "status"), []string{"cancelled"})
 }

@@ -63,7 +63,7 @@ func TestTimeoutFreesTheWorker(t *testing.T) {
 	s.ServeWith(tenure.Worker{Concurrency: 1}, blocker(began))
 	id := s.Do("POST /v1/runs", Object{"handler": "block", "input": true, "timeout_seconds": 3600}).Text("id")
 	Equal(t, Receive(t, began), id)
-	expireRun(s, id)
+	s.ExpireRun(id)
 	Equal(t, s.Ended(id, "timed_out").Text("error.code"), "timeout")
 	Equal(t, s.History(id), "created attempt_started ended")
 	s.Ended(s.Start("block", false), "succeeded")
@@ -180,7 +180,7 @@ func TestCrashBetweenStoringAResultAndTellingTemporalLosesNothing(t *testing.T) 
 		// Nobody ends the activity, so it would time out with the lease. Failing it saves that hour.
 		var task []byte
 		Check(t, s.DB.QueryRow(t.Context(), `SELECT task_token FROM run_leases WHERE run_id = $1`, id).Scan(&task))
-		unlessClosed(s, temporal.CompleteActivity(t.Context(), task, nil, errors.New("no heartbeat")))
+		s.UnlessClosed(temporal.CompleteActivity(t.Context(), task, nil, errors.New("no heartbeat")))
 		var end struct{ Status string }
 		Check(t, temporal.GetWorkflow(t.Context(), id, "").Get(t.Context(), &end))
 		Equal(t, end.Status, "succeeded")

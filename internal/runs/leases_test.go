@@ -34,7 +34,7 @@ func TestWorkerPausedPastItsLeaseCanWriteNothing(t *testing.T) {
 			s.Do("POST /v1/leases/"+route, body).Refused(409, "lease_lost")
 		}
 	}
-	expireLease(s, id)
+	s.ExpireLease(id)
 	s.Reaches(id, "queued")
 	refusedEverywhere()
 	second := s.Lease("manual")

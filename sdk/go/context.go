@@ -65,9 +65,26 @@ func Race[T any](ctx *Context, branches ...func(*Context) (T, error)) (T, error)
 		return *new(T), ctx.pass.Abort("invalid_wait", errors.New("a race needs a branch"))
 	}
 	results := make([]T, len(branches))
-	winner, err := ctx.pass.Race(ctx.Context, len(branches), func(inner context.Context, i int) (err error) {
+	winner, err := ctx.pass.Fork(ctx.Context, len(branches), true, func(inner context.Context, i int) (err error) {
 		results[i], err = branches[i](ctx.WithContext(inner))
 		return err
 	})
 	return results[winner], err
+}
+
+// All runs the branches at once and returns their results in order. At the first error it
+// ends the others' contexts and returns that error, which is the same one on every pass.
+func All[T any](ctx *Context, branches ...func(*Context) (T, error)) ([]T, error) {
+	results := make([]T, len(branches))
+	if len(branches) == 0 {
+		return results, nil
+	}
+	_, err := ctx.pass.Fork(ctx.Context, len(branches), false, func(inner context.Context, i int) (err error) {
+		results[i], err = branches[i](ctx.WithContext(inner))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return results, nil
 }

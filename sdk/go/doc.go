@@ -24,8 +24,8 @@
 //
 // # Branches
 //
-// Steps and waits may be made from goroutines, as with an errgroup. [Race] takes the
-// first of several branches, and the same one on every pass.
+// Steps and waits may be made from goroutines, as with an errgroup. Where it matters
+// which branch ends first, use [Race] and [All], which decide alike on every pass.
 //
 // # Errors
 //

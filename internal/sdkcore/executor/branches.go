@@ -20,7 +20,7 @@ func currentGoroutine() goroutine {
 }
 
 // A goroutine that is given an entry has the turn: no other gets one until it makes its next call.
-// It may instead end or block on something else, which shows only for a branch of Race.
+// It may instead end or block on something else, which shows only for a branch of Fork.
 const (
 	plainTurn   = 2 * time.Millisecond
 	trackedTurn = time.Second
@@ -30,7 +30,7 @@ const (
 type branches struct {
 	main      goroutine
 	mainCalls int
-	// inStep holds the step whose function a goroutine is running, and tracked the branches of a Race.
+	// inStep holds the step whose function a goroutine is running, and tracked the branches of a Fork.
 	inStep  map[goroutine]*call
 	tracked map[goroutine]bool
 
@@ -74,19 +74,20 @@ func (p *Pass) beginTurn(g goroutine) {
 	p.turnTimer = timer
 }
 
-// Race runs each branch in a goroutine and returns the index and the error of the first to return.
-// The others' contexts are cancelled before they can be given anything more.
-func (p *Pass) Race(ctx context.Context, count int, branch func(ctx context.Context, i int) error) (winner int, err error) {
+// Fork runs each branch in a goroutine. With race it returns as the first does, and else once all have or one fails.
+// It returns the index and the error of the branch that decided it. The others' contexts
+// are cancelled before they can be given anything more.
+func (p *Pass) Fork(ctx context.Context, count int, race bool, branch func(ctx context.Context, i int) error) (decider int, err error) {
 	parent := currentGoroutine()
-	ctx, cancelLosers := context.WithCancel(ctx)
-	defer cancelLosers()
+	ctx, cancelRest := context.WithCancel(ctx)
+	defer cancelRest()
 	p.mu.Lock()
 	outer := p.inStep[parent]
 	p.endTurn(parent)
 	p.advance()
 	p.mu.Unlock()
 
-	won, decided := make(chan struct{}), false
+	decided, left := make(chan struct{}), count
 	for i := range count {
 		go func() {
 			g, failure := currentGoroutine(), error(&Failure{Code: "panic", Err: errors.New("a branch ended its goroutine"), Retryable: true})
@@ -99,21 +100,24 @@ func (p *Pass) Race(ctx context.Context, count int, branch func(ctx context.Cont
 				defer p.mu.Unlock()
 				delete(p.tracked, g)
 				delete(p.inStep, g)
-				if p.endTurn(g); !decided {
-					decided, winner, err = true, i, failure
-					cancelLosers()
+				p.endTurn(g)
+				if left > 0 {
 					p.inheritFailures(parent, g)
+				}
+				if left--; left == 0 || (left > 0 && (race || failure != nil)) {
+					left, decider, err = 0, i, failure
+					cancelRest()
 					p.giveTurn(parent)
-					close(won)
+					close(decided)
 				}
 				p.advance()
 			}()
 			failure = branch(ctx, i)
 		}()
 	}
-	<-won
+	<-decided
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.beginTurn(parent)
-	return winner, err
+	return decider, err
 }

@@ -1,0 +1,261 @@
+package sdk_test
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tenure/tenure/internal/runs"
+	. "github.com/tenure/tenure/internal/test/testkit"
+)
+
+// journalScenario is an item of scenarios.json.
+type journalScenario struct {
+	Name, Holds, Handler string
+	Script               []action
+	Want                 expectation
+	Kit                  any
+}
+
+// action is something that a scenario's script waits for or does. One of its fields is set, or two for a payload.
+type action struct {
+	// These wait: for the run's status, its open waits, a noted word, or its next heartbeat.
+	Status    string
+	Open      []string
+	Effect    string
+	Heartbeat bool
+	// DueIn checks how many seconds are left of the run's one wait.
+	DueIn float64 `json:"due_in"`
+
+	Note, Event, Answer string
+	Payload             any
+	Cancel              bool
+	TimeOut             bool `json:"time_out"`
+	// Together are done while no worker can have the run.
+	Together []action
+}
+
+type expectation struct {
+	Status            string
+	Result            any
+	Attempt, Leases   int
+	Effects           *string
+	EffectsInAnyOrder string `json:"effects_in_any_order"`
+	Error             *struct {
+		Message, Step, Stack string
+		Causes               []string
+	}
+	Checkpoints, Warning []string
+	Tries                map[string]int
+	Lasts                float64
+	FetchedUnder         int `json:"fetched_under"`
+	// Children are their statuses, sorted.
+	Children       []string
+	ChildrenAtOnce int `json:"children_at_once"`
+}
+
+// traffic is what the workers' calls have shown of each run.
+type traffic struct {
+	mu                  sync.Mutex
+	fetched, heartbeats map[string]int
+}
+
+func (f *traffic) observe(call leaseCall) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.fetched[call.runID] += len(call.answer); call.answer != nil && strings.HasSuffix(call.path, "/heartbeat") {
+		f.heartbeats[call.runID]++
+	}
+}
+
+func (f *traffic) of(runID string) (fetched, heartbeats int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.fetched[runID], f.heartbeats[runID]
+}
+
+func TestJournalScenarios(t *testing.T) {
+	text, err := os.ReadFile(Root(journalFolder, "scenarios.json"))
+	Check(t, err)
+	var scenarios []journalScenario
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	Check(t, decoder.Decode(&scenarios))
+
+	eachJournalWorker(t, func(t *testing.T, command func([]string) *exec.Cmd) {
+		s, seen := NewWorking(t), &traffic{fetched: map[string]int{}, heartbeats: map[string]int{}}
+		s.Do("PUT /v1/handlers/nobody", Object{}).Want(200)
+		worker := Spawn(t, command([]string{"TENURE_URL=" + tap(t, s.URL, seen.observe), "TENURE_API_KEY=" + s.Key}))
+		awaitHandler(s.Client, worker, "double")
+		// They mostly wait, so all run at once, whatever -parallel says.
+		var all sync.WaitGroup
+		for _, scenario := range scenarios {
+			if strings.HasSuffix(t.Name(), "python-sync") && strings.HasPrefix(scenario.Name, "closed_") {
+				continue // A thread cannot be cancelled.
+			}
+			all.Go(func() {
+				t.Run(scenario.Name, func(t *testing.T) {
+					p := play{Stack: new(*s), log: newEffectLog(t), seen: seen, worker: worker}
+					p.T = t
+					awaitHandler(p.Client, worker, scenario.Name)
+					p.id = p.Start(scenario.Name, Object{"log": p.log})
+					defer func() {
+						if t.Failed() {
+							t.Logf("%s\n%s\neffects: %q\nhistory: %s", scenario.Holds, scenario.Handler, p.log.lines(), p.History(p.id))
+						}
+					}()
+					for _, a := range scenario.Script {
+						p.do(a)
+					}
+					p.check(scenario.Want)
+				})
+			})
+		}
+		all.Wait()
+		Equal(t, worker.Alive(), true)
+	})
+}
+
+// play is one run of a scenario.
+type play struct {
+	*Stack
+	id     string
+	log    effectLog
+	seen   *traffic
+	worker *Process
+}
+
+func (p play) run() (run runs.Run) {
+	p.Run(p.id).Decode("", &run)
+	return run
+}
+
+// until waits for a state of the run, which must not end first.
+func (p play) until(what string, reached func(runs.Run) bool) {
+	p.T.Helper()
+	Eventually(p.T, what, func() bool {
+		run := p.run()
+		ok := reached(run)
+		if !ok && run.EndedAt != nil {
+			p.T.Fatalf("the run ended as %s before %s: %s %+v", run.Status, what, run.Result, run.Error)
+		}
+		return ok
+	})
+}
+
+func (p play) do(a action) {
+	p.T.Helper()
+	post := func(route string, body any) { p.Do("POST /v1/runs/"+p.id+"/"+route, body).Want(202) }
+	switch {
+	case a.Status != "":
+		p.until("it is "+a.Status, func(run runs.Run) bool { return run.Status == a.Status })
+	case a.Open != nil:
+		p.until("its open waits are "+strings.Join(a.Open, " "), func(run runs.Run) bool {
+			var keys []string
+			for _, w := range run.Waiting {
+				keys = append(keys, w.Key)
+			}
+			return slices.Equal(slices.Sorted(slices.Values(keys)), a.Open)
+		})
+	case a.Effect != "":
+		p.until("it notes "+a.Effect, func(runs.Run) bool { return slices.Contains(p.log.lines(), a.Effect) })
+	case a.Heartbeat:
+		_, before := p.seen.of(p.id)
+		p.until("a heartbeat", func(runs.Run) bool { _, now := p.seen.of(p.id); return now > before })
+	case a.DueIn != 0:
+		run := p.run()
+		left := run.Waiting[0].Until.Sub(run.UpdatedAt).Seconds()
+		Equal(p.T, left <= a.DueIn && left > a.DueIn-120, true)
+	case a.Note != "":
+		Check(p.T, p.log.note(a.Note))
+	case a.Event != "":
+		post("events", Object{"name": a.Event, "payload": a.Payload})
+	case a.Answer != "":
+		post("answers", Object{"question_id": a.Answer, "action": "accept", "payload": a.Payload})
+	case a.Cancel:
+		post("cancel", nil)
+	case a.TimeOut:
+		p.ExpireRun(p.id)
+	case a.Together != nil:
+		p.Reschedule(p.id, `not_before = now() + interval '1 hour'`)
+		for _, each := range a.Together {
+			p.do(each)
+		}
+		p.Reschedule(p.id, `not_before = now()`)
+	default:
+		p.T.Fatal("an action of the script is empty")
+	}
+}
+
+func (p play) check(want expectation) {
+	t := p.T
+	t.Helper()
+	var result any
+	p.Ended(p.id, cmp.Or(want.Status, "succeeded")).Decode("result", &result)
+	Equal(t, result, want.Result)
+	run := p.run()
+	if want.Effects != nil {
+		Equal(t, strings.Join(p.log.lines(), " "), *want.Effects)
+	}
+	if want.EffectsInAnyOrder != "" {
+		Equal(t, strings.Join(slices.Sorted(slices.Values(p.log.lines())), " "), want.EffectsInAnyOrder)
+	}
+	Equal(t, run.Attempt, cmp.Or(want.Attempt, run.Attempt))
+	Equal(t, run.EndedAt.Sub(run.CreatedAt).Seconds() >= want.Lasts, true)
+	if e := want.Error; e != nil {
+		Contains(t, run.Error.Message, e.Message)
+		Contains(t, run.Error.Stack, e.Stack)
+		Contains(t, p.Run(p.id).Raw("error.causes"), e.Causes...)
+		Equal(t, run.Error.Step, cmp.Or(e.Step, run.Error.Step))
+	}
+	if want.Checkpoints != nil {
+		Equal(t, p.Do("GET /v1/runs/"+p.id+"/checkpoints", nil).Each("items", "key"), want.Checkpoints)
+	}
+	if fetched, _ := p.seen.of(p.id); want.FetchedUnder > 0 && fetched >= want.FetchedUnder {
+		t.Fatalf("the worker fetched %d bytes", fetched)
+	}
+	p.checkHistory(want)
+	p.checkChildren(want)
+}
+
+func (p play) checkHistory(want expectation) {
+	var history []runs.HistoryEntry
+	p.Do("GET /v1/runs/"+p.id+"/history?limit=500", nil).Decode("items", &history)
+	leases, warnings := 0, ""
+	for _, e := range history {
+		if warnings += e.Message; e.Type == "attempt_started" {
+			leases++
+		}
+		if tries, named := want.Tries[e.Key]; named && e.Type == "step" {
+			Equal(p.T, e.Tries, tries)
+			Equal(p.T, e.Seconds > 0, true)
+		}
+	}
+	Equal(p.T, leases, cmp.Or(want.Leases, leases))
+	Contains(p.T, warnings, want.Warning...)
+	Contains(p.T, p.worker.Output(), want.Warning...)
+}
+
+func (p play) checkChildren(want expectation) {
+	var children []runs.RunSummary
+	p.Do("GET /v1/runs?limit=200&parent_id="+p.id, nil).Want(200).Decode("items", &children)
+	var statuses []string
+	most := 0
+	for _, child := range children {
+		openThen := slices.DeleteFunc(slices.Clone(children), func(other runs.RunSummary) bool {
+			return other.CreatedAt.After(child.CreatedAt) || cmp.Or(other.EndedAt, new(time.Now())).Before(child.CreatedAt)
+		})
+		statuses, most = append(statuses, child.Status), max(most, len(openThen))
+	}
+	if want.Children != nil {
+		Equal(p.T, slices.Sorted(slices.Values(statuses)), want.Children)
+	}
+	Equal(p.T, most, cmp.Or(want.ChildrenAtOnce, most))
+}
