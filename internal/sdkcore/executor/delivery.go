@@ -51,9 +51,8 @@ type delivery struct {
 	pending map[string]*call
 	// steps counts the pending calls that are steps, and inFlight those that are working or saving.
 	steps, inFlight int
-	// cursor is the place in the journal's order of the next entry. Those before it, and consumed ones, hold nothing up.
+	// cursor is the place in the journal's order of the next entry. It moves past consumed ones by itself.
 	cursor   int
-	passedTo int64
 	consumed map[string]bool
 	quiet
 }
@@ -149,17 +148,20 @@ func (p *Pass) next() *protocol.JournalEntry {
 		// Nobody will ask for what a finished step did inside, nor in a replay for the undo steps.
 		unasked := p.pending[e.Key] == nil &&
 			((outer != nil && outer.Kind != protocol.EntryClosed) || (p.Lease.Journal.Undoing && strings.HasPrefix(e.Key, undoPrefix)))
-		if p.journal.outcome(e.Key) == e && !p.consumed[e.Key] && e.Seq > p.passedTo && !unasked {
+		if p.journal.outcome(e.Key) != e || p.consumed[e.Key] {
+			continue
+		}
+		if !unasked {
 			return e
 		}
-		p.passedTo = max(p.passedTo, e.Seq)
+		p.consumed[e.Key] = true
 	}
 	return nil
 }
 
-// serve is for a call that has an entry. One that was passed is given at once, and any other in its turn.
+// serve is for a call that has an entry. One that needs no place in the order is given at once.
 func (p *Pass) serve(c *call, e *protocol.JournalEntry) {
-	if e.Seq <= p.passedTo || p.consumed[c.key] {
+	if p.consumed[c.key] || p.undoing {
 		p.deliver(c, e)
 	}
 }

@@ -1,6 +1,8 @@
 package executor
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
@@ -49,10 +51,14 @@ func (p *Pass) tick() {
 	if len(p.heldCloses) > 0 && time.Since(p.heldSince) >= shortGrace*tick {
 		p.releaseCloses()
 	}
-	switch e := p.next(); {
+	switch e, earliest := p.next(), p.earliestAsked(); {
 	case p.turn != 0:
-	case e != nil:
-		p.unblock(e)
+	case e != nil && p.pending[e.Key] != nil:
+		if c := p.pending[e.Key]; e.Kind == protocol.EntryClosed && time.Since(c.since) > protocol.Seconds(e.Seconds+1) {
+			p.deliver(c, e)
+		}
+	case e != nil || earliest != nil:
+		p.passOver(e, earliest)
 	case len(p.pending) > 0 && p.idle >= p.grace():
 		_ = p.haltLocked(halt{park: new(p.journal.seq)})
 	}
@@ -92,28 +98,28 @@ func (p *Pass) grace() int {
 	return shortGrace
 }
 
-// unblock deals with a next entry that advance could not deliver.
-func (p *Pass) unblock(e *protocol.JournalEntry) {
-	if c := p.pending[e.Key]; c != nil {
-		if e.Kind == protocol.EntryClosed && time.Since(c.since) > protocol.Seconds(e.Seconds+1) {
-			p.deliver(c, e)
-		}
-		return
-	}
-	if p.silent < longGrace && !p.passingOver {
-		return
-	}
-	holdsUp := len(p.pending) > 0 && !p.busy()
+// earliestAsked returns the first of the entries that the handler is blocked on, or nil.
+func (p *Pass) earliestAsked() (earliest *protocol.JournalEntry) {
 	for key := range p.pending {
-		holdsUp = holdsUp || p.journal.outcome(key) != nil
+		if e := p.journal.outcome(key); e != nil && (earliest == nil || e.Seq < earliest.Seq) {
+			earliest = e
+		}
 	}
-	if !holdsUp || p.silent < 2 {
+	return earliest
+}
+
+// passOver moves the cursor of a quiet handler that has not asked for the next entry. It goes to the
+// earliest one that has been asked for, forward or back, so what follows that one keeps its order.
+func (p *Pass) passOver(next, earliest *protocol.JournalEntry) {
+	holdsNothingUp := earliest == nil && (len(p.pending) == 0 || p.busy())
+	if holdsNothingUp || p.silent < 2 || (p.silent < longGrace && !p.passingOver) {
 		return
 	}
-	p.passingOver = true
-	for ; e != nil && p.pending[e.Key] == nil; e = p.next() {
+	if next != nil && (earliest == nil || next.Seq < earliest.Seq) {
 		p.Log.Warn("the handler did not ask for the journal's next entry, which is passed over: has its code changed?",
-			"handler", p.Lease.Handler, "run", p.Lease.RunID, "key", e.Key)
-		p.passedTo = e.Seq
+			"handler", p.Lease.Handler, "run", p.Lease.RunID, "key", next.Key)
+	}
+	if p.passingOver, p.cursor = true, len(p.journal.order); earliest != nil {
+		p.cursor, _ = slices.BinarySearchFunc(p.journal.order, earliest.Seq, func(e *protocol.JournalEntry, seq int64) int { return cmp.Compare(e.Seq, seq) })
 	}
 }

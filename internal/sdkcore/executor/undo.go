@@ -52,7 +52,7 @@ func (p *Pass) beginUndo() (due []undo) {
 		return nil
 	}
 	p.stop, p.returned, p.replayOnly, p.undoing = nil, false, false, true
-	p.passedTo = p.Lease.Journal.Seq
+	p.cursor = len(p.journal.order)
 	p.unsettled = nil
 	p.endTurn(p.turn)
 	for _, u := range p.declared {

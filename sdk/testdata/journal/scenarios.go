@@ -26,6 +26,7 @@ func scenarios() map[string]scenario {
 		"error_has_stack_and_causes":          {once, errorWithCauses},
 		"exit_fails_one_run":                  {once, panicInABranch},
 		"race_of_steps":                       {handler: raceOfSteps},
+		"race_outlives_a_new_step":            {handler: raceAfterANewStep},
 		"race_of_timer_and_event":             {handler: raceOfTimerAndEvent},
 		"race_of_failure_and_event":           {handler: raceOfFailureAndEvent},
 		"renamed_step_is_passed_over":         {handler: renamedStep},
@@ -171,7 +172,16 @@ func raceOfSteps(r run) (any, error) {
 		return nil, err
 	}
 	r.note(winner)
-	return winner, r.replay()
+	return winner, errorOf(r.event("go", "go"))
+}
+
+func raceAfterANewStep(r run) (any, error) {
+	if r.count("deployed") > 0 {
+		if _, err := r.step("new", 0); err != nil {
+			return nil, err
+		}
+	}
+	return raceOfSteps(r)
 }
 
 func raceOfTimerAndEvent(r run) (any, error) {
