@@ -181,7 +181,7 @@ func detailedTask(run runs.Run, client *sdk.ClientCapabilities) *task {
 	case "completed":
 		value := run.Result
 		if run.Error != nil {
-			value = encode(run.Error)
+			value = encode(protocol.RunError{Code: run.Error.Code, Message: run.Error.Message}) // A model has no use for a stack.
 		}
 		t.Result = resultOf(value, run.Error != nil)
 	}

@@ -67,27 +67,6 @@ func (s *Service) entries(ctx context.Context, id string, after int64, limit int
 	})
 }
 
-// HandlerTime is how long workers ran a run's handler. It leaves out queueing, waits,
-// and attempts whose lease ran out, since nobody knows when their workers died.
-func (s *Service) HandlerTime(ctx context.Context, id string) (ran time.Duration, err error) {
-	rows, _ := s.db.Query(ctx, `SELECT entry, at FROM run_history WHERE run_id = $1 ORDER BY seq`, id)
-	var e HistoryEntry
-	var at, began time.Time
-	_, err = pgx.ForEachRow(rows, []any{&e, &at}, func() error {
-		switch {
-		case e.Status == Running:
-			began = at
-		case e.Type == "attempt_failed" && e.Error.Code == leaseExpired:
-			began = time.Time{}
-		case e.Status != "" && !began.IsZero():
-			ran, began = ran+at.Sub(began), time.Time{}
-		}
-		e = HistoryEntry{}
-		return nil
-	})
-	return ran, err
-}
-
 const (
 	// Steps and progress send no notification, which would slow every commit, so a stream polls for them.
 	followInterval = 250 * time.Millisecond

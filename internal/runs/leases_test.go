@@ -16,6 +16,7 @@ func leaseCalls(token string) map[string]Object {
 		"heartbeat": {"progress": Object{"fraction": 0.5}}, "checkpoint": {"key": "k", "value": 1}, "checkpoint/read": {"key": "k"},
 		"suspend": {"waits": []Object{{"key": "w", "event": "e"}}}, "complete": {"result": 1},
 		"fail": {"error": Object{"code": "c", "message": "m"}, "retryable": false}, "release": {},
+		"journal": {"records": []Object{{"kind": "step", "key": "j"}}}, "journal/read": {}, "park": {},
 	}
 	for _, body := range calls {
 		body["lease_token"] = token

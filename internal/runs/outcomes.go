@@ -39,8 +39,13 @@ func (t *txn) settle(ctx context.Context, r *state) error {
 			r.dropped = append(r.dropped, w)
 		}
 	}
-	// The journal's order decides races, so it is the order in which things happened.
-	slices.SortStableFunc(outcomes, func(a, b outcome) int { return a.at.Compare(b.at) })
+	// The journal's order decides races, so it is the order in which things happened. Without one, it is the waits' own.
+	slices.SortStableFunc(outcomes, func(a, b outcome) int {
+		if !r.Journaled {
+			return r.waitIndex(a.key) - r.waitIndex(b.key)
+		}
+		return a.at.Compare(b.at)
+	})
 	for _, o := range outcomes {
 		r.endWait(r.waitIndex(o.key), o)
 	}

@@ -57,12 +57,12 @@ func TestEventRaisedBeforeTheWaitIsKept(t *testing.T) {
 
 func TestEventsAreSeenOnceAndInOrderAcrossRollovers(t *testing.T) {
 	t.Parallel()
-	s := NewWorking(t, func(s *server.Settings) { s.Temporal.RolloverEvents = 100 })
+	s := NewWorking(t, func(s *server.Settings) { s.Temporal.RolloverEvents = 10 })
 	s.Serve(collect)
 	id, want := s.Start("collect", 200), make([]int, 200)
 	for i := range want {
 		// Some events find their wait open, and some come before it.
-		if want[i] = i; i%10 == 0 {
+		if want[i] = i; i%20 == 0 {
 			s.Reaches(id, "waiting")
 		}
 		raise(s.Client, id, i).Want(202)

@@ -134,7 +134,7 @@ func TestLatencyIsTheTimeThatTheHandlerRan(t *testing.T) {
 	l := newLab(NewWorking(t), nil)
 	l.Serve(tenure.NewHandler("agent", tenure.Options{}, func(ctx *tenure.Context, _ trial) (Object, error) {
 		time.Sleep(50 * time.Millisecond)
-		return Object{"utility": 1, "cost_units": 1}, tenure.Sleep(ctx, "pause", time.Second)
+		return Object{"utility": 1, "cost_units": 1}, tenure.Sleep(ctx, "pause", 500*time.Millisecond)
 	}))
 	id := l.start(casesOf("c", "T"))
 	l.finish(id)
@@ -145,10 +145,10 @@ func TestLatencyIsTheTimeThatTheHandlerRan(t *testing.T) {
 		At   time.Time
 	}
 	l.Do("GET /v1/runs/"+child+"/history", nil).Decode("items", &history)
-	Equal(t, l.History(child), "created attempt_started suspended wait_ended resumed attempt_started ended")
+	Equal(t, l.History(child), "created attempt_started wait_opened wait_ended ended")
 	var latency float64
 	receipt.Decode("items.0.submission.candidate_latency_ms", &latency)
-	Equal(t, latency, float64((history[2].At.Sub(history[1].At)+history[6].At.Sub(history[5].At)).Microseconds())/1000)
+	Equal(t, latency, float64((history[2].At.Sub(history[1].At)+history[4].At.Sub(history[3].At)).Microseconds())/1000)
 }
 
 func TestExperimentIsRefusedBeforeAnythingRuns(t *testing.T) {

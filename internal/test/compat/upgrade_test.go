@@ -37,6 +37,7 @@ var upgradeCases = []upgradeCase{
 	{"asleep until its own timer fires", leaveNapping},
 	{"waiting for a child", leaveWaitingForChild},
 	{"built in and waiting for an answer", leaveBuiltInAsking},
+	{"for a worker that uses the journal", leaveForTheJournal},
 }
 
 // servedHandler is served throughout by one process of testdata/worker, on the old version's SDK.
@@ -230,4 +231,55 @@ func leaveBuiltInAsking(in *installation, _ stage) func(stage) {
 		in.answer(id, "approve", Object{"approved": true})
 		Equal(in.t, in.Ended(id, "succeeded").Raw("result"), `{"approved":true}`)
 	}
+}
+
+// leaveForTheJournal asks for its run as a current worker does, which is refused for as long as an old server is up.
+func leaveForTheJournal(in *installation, at stage) func(stage) {
+	handler := token.New("journal")
+	in.Do("PUT /v1/handlers/"+handler, Object{"lease_seconds": 3600}).Want(200)
+	id := in.Start(handler, nil)
+	acquire := func(seconds int) Response {
+		return in.Do("POST /v1/leases", Object{"handler": handler, "journal": true, "wait_seconds": seconds})
+	}
+	if at.oldServers > 0 {
+		for range 2 { // The proxy alternates between the frontends.
+			if refusal := acquire(0); refusal.Status == 400 {
+				refusal.Refused(400, "invalid_request", "journal")
+			} else {
+				refusal.Refused(503, "unavailable", "release 0.1.0")
+			}
+		}
+	}
+	return func(at stage) {
+		if at.oldServers > 0 {
+			in.Do("POST /v1/leases/complete", Object{"lease_token": in.Lease(handler).Text("lease_token")}).Want(200)
+			return
+		}
+		var held Response
+		// Postgres takes a moment to see that the old process has gone.
+		Eventually(in.t, "the journal is on", func() bool { held = acquire(30); return held.Status == 200 })
+		Equal(in.t, []string{held.Text("run_id"), held.Raw("journal.seq")}, []string{id, "0"})
+		in.Do("POST /v1/leases/complete", Object{"lease_token": held.Text("lease_token")}).Want(200)
+	}
+}
+
+func TestReleasedFrontendThatComesBackLeavesJournaledRunsAlone(t *testing.T) {
+	fromEachRelease(t, func(t *testing.T, old, current build) {
+		in := newInstallation(t, old, current)
+		in.cli(current, "migrate")
+		upgraded := in.At("http://" + in.freeAddresses[0])
+		in.startRole(current, frontendRole)
+		in.startRole(current, workerRole)
+		upgraded.Do("PUT /v1/handlers/manual", Object{"lease_seconds": 3600}).Want(200)
+		id := upgraded.Start("manual", nil)
+		lease := upgraded.LeaseWithJournal("manual")
+		lease.Append(Object{"kind": "wait", "wait": Object{"key": "w", "event": "go"}}).Want(200)
+
+		released := in.At("http://" + in.freeAddresses[0])
+		in.startRole(old, frontendRole)
+		released.Do("POST /v1/runs/"+id+"/events", Object{"name": "go", "payload": 1}).Refused(503, "unavailable")
+		Equal(t, released.Run(id).Text("status"), "running")
+		upgraded.Do("POST /v1/runs/"+id+"/events", Object{"name": "go", "payload": 2}).Want(202)
+		Equal(t, lease.Call("journal/read", Object{}).Want(200).Each("entries", "value"), []string{`{"payload":2}`})
+	})
 }
