@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -25,20 +26,42 @@ const (
 	signal command = "signal" // passes the run's events on to the user's own workflow
 )
 
+// maxSenders bounds the runs whose commands are on their way to Temporal.
+const maxSenders = 256
+
+// senders holds the runs whose commands this process is sending, each with whether more have come since.
+type senders struct {
+	sync.Mutex
+	again map[string]bool
+}
+
 // sendSoon sends the runs' commands in the background. What it drops or fails to send is the relay's.
+// A run has one sender at a time, so a hundred children that end together wake their parent twice.
 func (s *Service) sendSoon(ids []string) {
+	s.senders.Lock()
+	defer s.senders.Unlock()
 	for _, id := range ids {
-		select {
-		case s.sending <- struct{}{}:
-		default:
-			return
+		if _, sending := s.senders.again[id]; sending {
+			s.senders.again[id] = true
+		} else if len(s.senders.again) < maxSenders {
+			s.senders.again[id] = false
+			s.background.Go(func() { s.sendUntilDone(id) })
 		}
-		s.background.Go(func() {
-			defer func() { <-s.sending }()
-			if err := s.send(s.alive, id); err != nil {
-				s.log.Debug("a command is left for the relay", "run", id, "error", err)
-			}
-		})
+	}
+}
+
+func (s *Service) sendUntilDone(id string) {
+	for again := true; again; {
+		err := s.send(s.alive, id)
+		if err != nil {
+			s.log.Debug("a command is left for the relay", "run", id, "error", err)
+		}
+		s.senders.Lock()
+		again = s.senders.again[id] && err == nil
+		if s.senders.again[id] = false; !again {
+			delete(s.senders.again, id)
+		}
+		s.senders.Unlock()
 	}
 }
 
@@ -53,13 +76,18 @@ func (s *Service) send(ctx context.Context, runID string) error {
 	if err != nil {
 		return err
 	}
-	for _, c := range pending {
+	var ids []int64
+	for i, c := range pending {
+		// One wake does for all that are in a row.
+		if ids = append(ids, c.ID); c.Kind == wake && i+1 < len(pending) && pending[i+1].Kind == wake {
+			continue
+		}
 		if err := s.sendOne(ctx, runID, c.Kind); err != nil {
 			return fmt.Errorf("%s: %w", c.Kind, err)
 		}
 		// Losing this to a crash costs only a repeat, so it need not wait for the disk.
-		sent, err := s.db.Exec(ctx, `DELETE FROM run_commands WHERE id = $1 AND set_config('synchronous_commit', 'off', true) = 'off'`, c.ID)
-		if err == nil && sent.RowsAffected() == 0 && c.Kind == start {
+		sent, err := s.db.Exec(ctx, `DELETE FROM run_commands WHERE id = ANY($1) AND set_config('synchronous_commit', 'off', true) = 'off'`, ids)
+		if ids = nil; err == nil && sent.RowsAffected() == 0 && c.Kind == start {
 			// Another sender got past the start, and its later commands may have found no workflow.
 			err = s.temporal.Wake(ctx, runID)
 		}

@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -66,12 +67,18 @@ type getInput struct {
 
 func (s *Service) get(ctx context.Context, _ *op.Call, in getInput) (Run, error) {
 	if in.WaitSeconds > 0 {
+		var asked time.Time
 		// The poll covers a notification that was lost with its sender.
 		err := s.watchers.await(ctx, in.RunID, every(time.Second), time.After(protocol.Seconds(in.WaitSeconds)), func() (bool, error) {
-			var ended bool
+			var ended, held bool
 			var waits []protocol.Wait
-			err := s.db.QueryRow(ctx, `SELECT ended_at IS NOT NULL, waits FROM runs WHERE id = $1`, in.RunID).Scan(&ended, &waits)
-			return ended || (in.Until == "question" && len(questions(waits)) > 0), err
+			err := s.db.QueryRow(ctx, `SELECT ended_at IS NOT NULL, status = 'running', waits FROM runs WHERE id = $1`, in.RunID).Scan(&ended, &held, &waits)
+			if ended || in.Until != "question" || len(questions(waits)) == 0 {
+				return ended, err
+			}
+			// A worker lets go of its run just after it asks. Callers expect to find it waiting, with all its questions open.
+			asked = cmp.Or(asked, time.Now())
+			return !held || time.Since(asked) >= time.Second, err
 		})
 		if err != nil && !errors.Is(err, errDraining) && !errors.Is(err, pgx.ErrNoRows) {
 			return Run{}, err

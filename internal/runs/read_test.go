@@ -72,6 +72,21 @@ func TestHistoryIsPagedAndResumesOnAnotherInstance(t *testing.T) {
 func TestLargeCheckpointsAreReadWhenNeeded(t *testing.T) {
 	t.Parallel()
 	s := NewWorking(t)
+	s.Do("PUT /v1/handlers/manual", Object{}).Want(200)
+	s.Start("manual", nil)
+	token, large := s.Lease("manual").Text("lease_token"), strings.Repeat("x", 3<<20)
+	for key, value := range map[string]string{"small": "x", "large": large} {
+		s.Do("POST /v1/leases/checkpoint", Object{"lease_token": token, "key": key, "value": value}).Want(200)
+	}
+	s.Do("POST /v1/leases/release", Object{"lease_token": token}).Want(200)
+	again := s.Lease("manual")
+	Equal(t, again.Raw("checkpoints")+again.Raw("large_checkpoints"), `{"small":"x"}["large"]`)
+	Equal(t, s.Do("POST /v1/leases/checkpoint/read", Object{"lease_token": again.Text("lease_token"), "key": "large"}).Want(200).Text("value") == large, true)
+}
+
+func TestLargeStepsAreListedInShortPages(t *testing.T) {
+	t.Parallel()
+	s := NewWorking(t)
 	var calls atomic.Int32
 	s.Serve(tenure.NewHandler("hoard", tenure.Options{}, func(ctx *tenure.Context, _ any) (total int, err error) {
 		for i := range 4 {

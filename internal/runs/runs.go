@@ -59,7 +59,7 @@ type Service struct {
 	// places holds, by the hash of a lease token, what never changes about its run.
 	places *lru.Cache[string, place]
 
-	sending    chan struct{} // bounds the commands on their way to Temporal
+	senders    senders
 	background sync.WaitGroup
 	alive      context.Context
 	stop       context.CancelFunc
@@ -74,7 +74,7 @@ type Service struct {
 func New(deps Deps) *Service {
 	s := &Service{
 		db: deps.DB, temporal: deps.Temporal, handlers: deps.Handlers, schemas: deps.Schemas, limits: deps.Limits, log: deps.Log,
-		telemetry: deps.Telemetry, maxOpenRuns: deps.MaxOpenRuns, draining: deps.Draining, sending: make(chan struct{}, 256),
+		telemetry: deps.Telemetry, maxOpenRuns: deps.MaxOpenRuns, draining: deps.Draining, senders: senders{again: map[string]bool{}},
 	}
 	s.polling, s.hangUp = context.WithCancel(context.Background())
 	s.alive, s.stop = context.WithCancel(context.Background())
