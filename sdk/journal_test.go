@@ -235,7 +235,7 @@ func (p play) checkHistory(want expectation) {
 		}
 		if tries, named := want.Tries[e.Key]; named && e.Type == "step" {
 			Equal(p.T, e.Tries, tries)
-			Equal(p.T, e.Seconds > 0, true)
+			Equal(p.T, e.StartedAt.After(history[0].At) && !e.StartedAt.After(e.At), true)
 		}
 	}
 	Equal(p.T, leases, cmp.Or(want.Leases, leases))

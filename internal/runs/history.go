@@ -16,23 +16,24 @@ import (
 
 // HistoryEntry is one thing that happened to a run.
 type HistoryEntry struct {
-	Seq      int64              `json:"seq,omitzero" required:"true" doc:"Counts from 1 without gaps."`
-	At       time.Time          `json:"at,omitzero" required:"true"`
-	Type     string             `json:"type" doc:"created, attempt_started, attempt_failed, released, step, step_failed, struck_out, progress, wait_opened, suspended, event, answer, child_ended, wait_ended, closed, resumed, warning, cancel_requested, undo_started or ended. A later release may add more."`
-	Status   string             `json:"status,omitzero" doc:"The run's status from here on, if this changed it."`
-	Attempt  int                `json:"attempt,omitzero"`
-	Worker   string             `json:"worker,omitzero"`
-	Key      string             `json:"key,omitzero" doc:"Of a step, a wait or a question."`
-	Keys     []string           `json:"keys,omitzero" doc:"Of the waits that a run is suspended on."`
-	Name     string             `json:"name,omitzero" doc:"Of an event."`
-	Action   string             `json:"action,omitzero" doc:"Of an answer."`
-	Progress *protocol.Progress `json:"progress,omitzero"`
-	Error    *protocol.RunError `json:"error,omitzero"`
-	Actor    *authz.Actor       `json:"actor,omitzero" doc:"Who did it."`
-	Tries    int                `json:"tries,omitzero" doc:"Of a step, this one included."`
-	Seconds  float64            `json:"seconds,omitzero" doc:"How long this try of a step took. It began that long before this entry."`
-	ChildID  string             `json:"child_id,omitzero" doc:"The child of a fan-out that ended."`
-	Message  string             `json:"message,omitzero" doc:"Of a warning."`
+	Seq       int64              `json:"seq,omitzero" required:"true" doc:"Counts from 1 without gaps."`
+	At        time.Time          `json:"at,omitzero" required:"true"`
+	Type      string             `json:"type" doc:"created, attempt_started, attempt_failed, released, step, step_failed, struck_out, progress, wait_opened, suspended, event, answer, child_ended, wait_ended, closed, resumed, warning, cancel_requested, undo_started or ended. A later release may add more."`
+	Status    string             `json:"status,omitzero" doc:"The run's status from here on, if this changed it."`
+	Attempt   int                `json:"attempt,omitzero"`
+	Worker    string             `json:"worker,omitzero"`
+	Key       string             `json:"key,omitzero" doc:"Of a step, a wait or a question."`
+	Keys      []string           `json:"keys,omitzero" doc:"Of the waits that a run is suspended on."`
+	Name      string             `json:"name,omitzero" doc:"Of an event."`
+	Action    string             `json:"action,omitzero" doc:"Of an answer."`
+	Progress  *protocol.Progress `json:"progress,omitzero"`
+	Error     *protocol.RunError `json:"error,omitzero"`
+	Actor     *authz.Actor       `json:"actor,omitzero" doc:"Who did it."`
+	Tries     int                `json:"tries,omitzero" doc:"Of a step, this one included."`
+	Seconds   float64            `json:"seconds,omitzero" doc:"How long this try of a step took."`
+	StartedAt time.Time          `json:"started_at,omitzero" doc:"When it began."`
+	ChildID   string             `json:"child_id,omitzero" doc:"The child of a fan-out that ended."`
+	Message   string             `json:"message,omitzero" doc:"Of a warning."`
 }
 
 // stored is the entry without what has a column of its own.
@@ -62,7 +63,9 @@ func (s *Service) history(ctx context.Context, _ *op.Call, in historyInput) (pag
 func (s *Service) entries(ctx context.Context, id string, after int64, limit int) ([]HistoryEntry, error) {
 	rows, _ := s.db.Query(ctx, `SELECT entry, seq, at FROM run_history WHERE run_id = $1 AND seq > $2 ORDER BY seq LIMIT $3`, id, after, limit)
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (e HistoryEntry, err error) {
-		err = row.Scan(&e, &e.Seq, &e.At)
+		if err = row.Scan(&e, &e.Seq, &e.At); e.Tries > 0 {
+			e.StartedAt = e.At.Add(-protocol.Seconds(e.Seconds)).Truncate(time.Microsecond)
+		}
 		return e, err
 	})
 }

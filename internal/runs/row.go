@@ -52,8 +52,9 @@ type row struct {
 
 // ending is how a run will end once its undo steps have run.
 type ending struct {
-	Status string             `json:"status"`
-	Error  *protocol.RunError `json:"error"`
+	Status  string             `json:"status"`
+	Error   *protocol.RunError `json:"error"`
+	Attempt int                `json:"attempt"`
 }
 
 func (r *row) actor() authz.Actor {

@@ -111,7 +111,7 @@ func (r *state) end(status string, failure *protocol.RunError) {
 // succeed is for a lease that is completed. After undo steps, the run ends as it was to.
 func (r *state) succeed(result json.RawMessage) {
 	if r.undoing() {
-		r.end(r.Ending.Status, r.Ending.Error)
+		r.endAfterUndo()
 		return
 	}
 	for len(r.Waits) > 0 {
@@ -128,13 +128,18 @@ func (r *state) giveUp(status string, failure *protocol.RunError) {
 		return
 	}
 	r.dropWaits()
-	r.Ending, r.UndoUntil, r.beganUndo = &ending{status, failure}, new(r.Now.Add(r.undoTime)), true
+	r.Ending, r.UndoUntil, r.beganUndo = &ending{status, failure, r.Attempt}, new(r.Now.Add(r.undoTime)), true
 	r.Failures, r.NotBefore = 0, r.Now
 	r.become(Queued, HistoryEntry{Type: "undo_started", Error: failure})
 }
 
 func (r *state) abandonUndo(why string) {
 	r.record(HistoryEntry{Type: "warning", Message: "the run ends before all its undo steps have run: " + why})
+	r.endAfterUndo()
+}
+
+func (r *state) endAfterUndo() {
+	r.Attempt = r.Ending.Attempt
 	r.end(r.Ending.Status, r.Ending.Error)
 }
 

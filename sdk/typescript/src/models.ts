@@ -623,8 +623,10 @@ export interface HistoryEntry {
   /** Of an event. */
   name?: string;
   progress?: Progress;
-  /** How long this try of a step took. It began that long before this entry. */
+  /** How long this try of a step took. */
   seconds?: number;
+  /** When it began. */
+  started_at?: string;
   /** The run's status from here on, if this changed it. */
   status?: string;
   /** Of a step, this one included. */

@@ -697,7 +697,9 @@ class HistoryEntry(_HistoryEntryRequired, total=False):
     """Of an event."""
     progress: Progress
     seconds: float
-    """How long this try of a step took. It began that long before this entry."""
+    """How long this try of a step took."""
+    started_at: str
+    """When it began."""
     status: str
     """The run's status from here on, if this changed it."""
     tries: int
