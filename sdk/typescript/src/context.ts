@@ -1,9 +1,20 @@
 import { RunFailed, WaitTimeout } from "./errors.js";
+import type { Entry } from "./journal.js";
+import { parse } from "./json.js";
 import type { Artifact, Lease, RunError, Wait } from "./models.js";
 import type { Pass } from "./pass.js";
+import { type OutputOf, type StandardSchema, shownSchemaOf, validate } from "./schema.js";
+import { checkStepOptions, type StepOptions } from "./steps.js";
+import type { IfChanged, Stored } from "./stored.js";
 import type { Content } from "./upload.js";
+import type { WaitFields, WaitSettings } from "./waits.js";
 
-export interface TimeoutOptions {
+export interface SignalOptions {
+  /** Closes the wait, which then rejects with the signal's reason. A closed wait takes no event, and its child is cancelled. */
+  signal?: AbortSignal | undefined;
+}
+
+export interface TimeoutOptions extends SignalOptions {
   /** The wait rejects with WaitTimeout this long after it began. */
   timeoutMs?: number | undefined;
 }
@@ -13,11 +24,16 @@ export interface ChildOptions extends TimeoutOptions {
   version?: number | undefined;
 }
 
+export interface ChildrenOptions extends ChildOptions {
+  /** How many are open at once, up to 1,000. 100 by default. */
+  concurrency?: number | undefined;
+}
+
 /** One of several questions that askAll puts at once. */
 export interface AskedQuestion extends TimeoutOptions {
   key: string;
   message: string;
-  /** JSON Schema of a flat object of strings, numbers, booleans and choices. */
+  /** A Standard Schema or a JSON Schema of a flat object of strings, numbers, booleans and choices. */
   schema: object;
 }
 
@@ -28,9 +44,15 @@ export interface Answer<Payload = Record<string, unknown>> {
   timedOut: boolean;
 }
 
-/** The checkpoint of a wait that is over. */
+type Answers<Questions extends readonly AskedQuestion[]> = {
+  -readonly [Index in keyof Questions]: Answer<OutputOf<Questions[Index]["schema"], Record<string, unknown>>>;
+};
+
+/** The entry of a wait that is over. */
 interface Outcome {
+  name: string;
   payload?: unknown;
+  payloads?: unknown[];
   declined?: boolean;
   timed_out?: boolean;
   run_id: string;
@@ -39,43 +61,70 @@ interface Outcome {
   error: RunError | null;
 }
 
+type StepFunction<Result> = (signal: AbortSignal) => Result | Promise<Result>;
+
 /**
  * A handler's view of its run.
  *
- * After a crash, a retry or a wait the handler is called again from the top, and each step
- * and wait that is over gives what was stored under its key. A key may be used once in a
- * handler, so number the keys of a loop. A run that waits holds no worker. The steps and
- * waits of a Promise.all run together.
+ * After a crash, a retry or a wait the handler is called again from the top. Each step and wait
+ * that is over gives what was stored under its key, in the order that they ended, so try, Promise.all
+ * and Promise.race take the same path on every pass. A key may be used once in a handler, so number
+ * the keys of a loop. A wait stops only its own branch, and a run that only waits holds no worker.
  */
 export class Context {
   /** The same for every attempt. */
   readonly runId: string;
   readonly namespace: string;
-  /** Counts from 1, and again after each wait. */
-  readonly attempt: number;
   /** The W3C trace context of the run, or empty. */
   readonly traceparent: string;
   /** Aborts when the run is cancelled or times out, or when this worker has lost it. */
   readonly signal: AbortSignal;
   readonly #pass: Pass;
+  readonly #lease: Lease;
+  readonly #options: StepOptions;
 
-  constructor(pass: Pass, lease: Lease) {
+  constructor(pass: Pass, lease: Lease, options: StepOptions) {
     this.#pass = pass;
+    this.#lease = lease;
+    this.#options = options;
     this.runId = lease.run_id;
     this.namespace = lease.namespace;
-    this.attempt = lease.attempt;
     this.traceparent = lease.traceparent;
-    this.signal = pass.signal;
+    this.signal = pass.lease.signal;
+  }
+
+  /** Counts from 1, and again after each wait. */
+  get attempt(): number {
+    return this.#pass.attempt;
+  }
+
+  /** Give a context of the same run whose steps and undos have these options. */
+  withOptions({ retry = this.#options.retry, timeoutMs = this.#options.timeoutMs }: StepOptions): Context {
+    checkStepOptions({ retry, timeoutMs });
+    return new Context(this.#pass, this.#lease, { retry, timeoutMs });
   }
 
   /**
    * Call the function and store its result as JSON, unless the key has one already.
    *
-   * An error is not stored. The one step in flight at a crash may run again, so give the
-   * service that it calls runId + key as an idempotency key.
+   * The first pass too gets the result back from JSON, so a Date is a string. An error that the
+   * handler goes past is stored, and thrown again on later passes. A step in flight at a crash may
+   * run again, so give the service that it calls runId + key as an idempotency key.
    */
-  step<Result>(key: string, work: (signal: AbortSignal) => Result | Promise<Result>): Promise<Result> {
-    return quiet(this.#pass.step(key, () => work(this.signal)) as Promise<Result>);
+  step<Result>(key: string, work: StepFunction<Result>, ...ifChanged: IfChanged<Result>): Promise<Stored<Result>>;
+  step<Result>(key: string, work: StepFunction<Result>): Promise<Result>;
+  step(key: string, work: StepFunction<unknown>): Promise<unknown> {
+    return quiet(this.#pass.execution.steps.step(key, work, this.#options).then((entry) => this.#valueOf(entry)));
+  }
+
+  /**
+   * Say how to undo a step, before or after taking it. The function gets the step's result.
+   *
+   * If the run is cancelled, times out or fails for good, the undos of its finished steps run as steps, last first.
+   */
+  undo<Result = unknown>(stepKey: string, work: (result: Result, signal: AbortSignal) => unknown): void {
+    if (typeof work !== "function") throw new TypeError(`the undo of step "${stepKey}" must be a function`);
+    this.#pass.declareUndo(stepKey, { work, options: this.#options });
   }
 
   /**
@@ -84,37 +133,70 @@ export class Context {
    * It is not a step: call it inside one, so that a later attempt does not send the file again.
    */
   saveArtifact(name: string, content: Content, options: { contentType?: string | undefined } = {}): Promise<Artifact> {
-    return quiet(this.#pass.saveArtifact(name, content, options.contentType));
+    const { execution, lease } = this.#pass;
+    return quiet(execution.interrupted ? execution.refuse() : lease.saveArtifact(name, content, options.contentType));
   }
 
   /** Report how far the run has come, from 0 to 1. Of reports in quick succession the last is kept. */
   progress(fraction: number, message = ""): void {
-    this.#pass.report(fraction, message);
+    this.#pass.lease.report(fraction, message);
   }
 
-  /** Let that many milliseconds pass, or wait until then. */
-  sleep(key: string, duration: number | Date): Promise<void> {
-    return quiet(this.#pass.wait([timed({ key }, duration)]).then(() => {}));
+  /** Let that many milliseconds pass, or wait until a time: a Date, or the string that a step makes of one. */
+  sleep(key: string, duration: number | Date | string, { signal }: SignalOptions = {}): Promise<void> {
+    return quiet(this.#wait(key, () => timed(duration), { signal }).then(() => {}));
   }
 
   /** Give the payload of the oldest event of that name, the key by default, that no wait has taken. */
-  waitForEvent<Payload = unknown>(key: string, name = key, options: TimeoutOptions = {}): Promise<Payload> {
-    return this.#one(timed({ key, event: name }, options.timeoutMs), (outcome) => (outcome.payload ?? null) as Payload);
+  waitForEvent<Payload = unknown>(key: string, name = key, { timeoutMs, signal }: TimeoutOptions = {}): Promise<Payload> {
+    const fields = () => ({ event: name, ...timed(timeoutMs) });
+    return this.#inTime(key, fields, { signal, source: "event" }, ({ payload = null }) => payload as Payload);
+  }
+
+  /** Take the oldest event that has any of the names, and only that one. */
+  waitForAny<Payload = unknown, Name extends string = string>(
+    key: string,
+    names: readonly Name[],
+    { timeoutMs, signal }: TimeoutOptions = {},
+  ): Promise<{ name: Name; payload: Payload }> {
+    const fields = () => ({ events: names as readonly string[] as string[], ...timed(timeoutMs) });
+    const read = ({ name, payload = null }: Outcome) => ({ name: name as Name, payload: payload as Payload });
+    return this.#inTime(key, fields, { signal, source: "event" }, read);
+  }
+
+  /** Take the events of that name, the key by default, that are there now, oldest first. It does not wait for one. */
+  takeEvents<Payload = unknown>(key: string, name = key): Promise<Payload[]> {
+    return this.#inTime(
+      key,
+      () => ({ event: name, take_all: true }),
+      {},
+      ({ payloads }) => (payloads ?? []) as Payload[],
+    );
   }
 
   /** Put a question to a person and give the answer, or null if they decline. */
   ask<Payload = Record<string, unknown>>(
     key: string,
     message: string,
-    schema: object,
+    schema: StandardSchema<unknown, Payload> | object,
     options: TimeoutOptions = {},
   ): Promise<Payload | null> {
-    return this.#one(pose({ ...options, key, message, schema }), (outcome) => answerOf<Payload>(outcome).payload);
+    return quiet(
+      this.#ask({ ...options, key, message, schema }).then(({ payload, timedOut }) => {
+        if (timedOut) throw timeoutOf(key);
+        return payload as Payload | null;
+      }),
+    );
   }
 
   /** Put the questions at once, and resolve when each is answered, declined or timed out. */
-  askAll<Payload = Record<string, unknown>>(questions: readonly AskedQuestion[]): Promise<Answer<Payload>[]> {
-    return quiet(this.#pass.wait(questions.map(pose)).then((outcomes) => (outcomes as Outcome[]).map(answerOf<Payload>)));
+  askAll<Payload = Record<string, unknown>>(
+    questions: readonly (AskedQuestion & { schema: { "~standard"?: never } & object })[],
+  ): Promise<Answer<Payload>[]>;
+  askAll<const Questions extends readonly AskedQuestion[]>(questions: Questions): Promise<Answers<Questions>>;
+  askAll<Payload>(questions: readonly AskedQuestion[]): Promise<Answer<Payload>[]>;
+  askAll(questions: readonly AskedQuestion[]): Promise<Answer<unknown>[]> {
+    return quiet(Promise.all(questions.map((question) => this.#ask(question))));
   }
 
   /**
@@ -123,44 +205,93 @@ export class Context {
    * The worker's key needs run_start on that handler. The child is cancelled if this run
    * ends first, or at the timeout.
    */
-  child<Result = unknown>(
-    key: string,
-    handler: string,
-    input?: unknown,
-    { version, timeoutMs }: ChildOptions = {},
-  ): Promise<Result> {
-    const child = { handler, input, handler_version: version };
-    return this.#one(timed({ key, child }, timeoutMs), ({ run_id, status, result, error }) => {
-      if (status !== "succeeded") throw new RunFailed(run_id, status, error);
-      return result as Result;
-    });
+  child<Result = unknown>(key: string, handler: string, input?: unknown, options: ChildOptions = {}): Promise<Result> {
+    const { version, timeoutMs, signal } = options;
+    const fields = () => ({ child: { handler, input, handler_version: version }, ...timed(timeoutMs) });
+    return this.#inTime(key, fields, { signal, source: "child" }, (outcome) => resultOf(settledOf<Result>(outcome)));
   }
 
-  #one<T>(wait: Wait, read: (outcome: Outcome) => T): Promise<T> {
+  /**
+   * Start a child for each of up to 10,000 inputs, a few at a time, and give their results in order.
+   *
+   * It waits for all of them, and then rejects with the RunFailed of the first that did not succeed.
+   */
+  children<Result = unknown>(
+    key: string,
+    handler: string,
+    inputs: Iterable<unknown>,
+    options?: ChildrenOptions,
+  ): Promise<Result[]> {
+    return quiet(this.childrenSettled<Result>(key, handler, inputs, options).then((all) => all.map(resultOf)));
+  }
+
+  /** As children, but give what came of each child, as Promise.allSettled does. */
+  childrenSettled<Result = unknown>(
+    key: string,
+    handler: string,
+    inputs: Iterable<unknown>,
+    { concurrency, version, timeoutMs, signal }: ChildrenOptions = {},
+  ): Promise<PromiseSettledResult<Result>[]> {
+    const all = [...inputs];
+    const fields = () => ({
+      children: { handler, handler_version: version, concurrency, count: all.length, inputs: all },
+      ...timed(timeoutMs),
+    });
+    const read = () => this.#pass.sync.journal.parts(key).map((part) => settledOf<Result>(this.#valueOf(part) as Outcome));
+    return this.#inTime(key, fields, { signal, source: "children" }, read);
+  }
+
+  #valueOf(entry: Entry): unknown {
+    return parse(entry.json, this.#pass.host.bigIntegers);
+  }
+
+  async #wait(key: string, fields: WaitFields, settings: WaitSettings): Promise<Outcome> {
+    return this.#valueOf(await this.#pass.execution.waits.wait(key, fields, settings)) as Outcome;
+  }
+
+  #inTime<T>(key: string, fields: WaitFields, settings: WaitSettings, read: (outcome: Outcome) => T): Promise<T> {
     return quiet(
-      this.#pass.wait([wait]).then(([outcome]) => {
-        if ((outcome as Outcome).timed_out) throw new WaitTimeout(`the wait "${wait.key}" timed out`);
-        return read(outcome as Outcome);
+      this.#wait(key, fields, settings).then((outcome) => {
+        if (outcome.timed_out) throw timeoutOf(key);
+        return read(outcome);
       }),
     );
   }
+
+  async #ask({ key, message, schema, timeoutMs, signal }: AskedQuestion): Promise<Answer<unknown>> {
+    const fields = () => ({ question: { message, schema: shownSchemaOf(schema, "a question") }, ...timed(timeoutMs) });
+    const { payload = null, declined = false, timed_out: timedOut = false } = await this.#wait(key, fields, { signal });
+    if (declined || timedOut) return { payload: null, declined, timedOut };
+    return { payload: await validate(schema, payload, "invalid_answer", `the answer to "${key}"`), declined, timedOut };
+  }
 }
 
-/** A promise that the handler has yet to await when its pass ends must not end the process. */
+/** A promise that the handler has yet to await when its pass ends is not an unhandled rejection. */
 function quiet<T>(promise: Promise<T>): Promise<T> {
   promise.catch(() => {});
   return promise;
 }
 
-function timed(wait: Wait, until: number | Date | undefined): Wait {
-  if (until === undefined) return wait;
-  return { ...wait, until: (until instanceof Date ? until : new Date(Date.now() + until)).toISOString() };
+/** A length goes to the server as it is, so that the worker's clock does not matter. */
+function timed(end: number | Date | string | undefined): Pick<Wait, "after_seconds" | "until"> {
+  if (end === undefined || end === Number.POSITIVE_INFINITY) return {};
+  if (typeof end === "number" && Number.isFinite(end)) return { after_seconds: Math.max(end, 0) / 1000 };
+  // Date would read "5000" as a year, and a time with no zone by the worker's own.
+  const isTime = typeof end === "string" ? /^\d{4}-\d\d-\d\dT.+(Z|[+-]\d\d:\d\d)$/.test(end) : typeof end === "object";
+  if (isTime && !Number.isNaN(new Date(end).getTime())) return { until: new Date(end).toISOString() };
+  throw new RangeError(`${end} is not a number of milliseconds, a Date or an ISO 8601 time with a zone`);
 }
 
-function pose({ key, message, schema, timeoutMs }: AskedQuestion): Wait {
-  return timed({ key, question: { message, schema } }, timeoutMs);
+function timeoutOf(key: string): WaitTimeout {
+  return new WaitTimeout(`the wait "${key}" timed out`);
 }
 
-function answerOf<Payload>({ payload = null, declined = false, timed_out = false }: Outcome): Answer<Payload> {
-  return { payload: payload as Payload | null, declined, timedOut: timed_out };
+function settledOf<Result>({ run_id, status, result, error }: Outcome): PromiseSettledResult<Result> {
+  if (status === "succeeded") return { status: "fulfilled", value: result as Result };
+  return { status: "rejected", reason: new RunFailed(run_id, status, error) };
+}
+
+function resultOf<Result>(settled: PromiseSettledResult<Result>): Result {
+  if (settled.status === "rejected") throw settled.reason;
+  return settled.value;
 }

@@ -74,6 +74,31 @@ export class PermanentError extends TenureError {
   }
 }
 
+/** Throw this to have the next try, of the step or else of the run, come no sooner. */
+export class RetryAfter extends TenureError {
+  override name = "RetryAfter";
+  readonly delayMs: number;
+
+  constructor(delay: { seconds: number } | { ms: number }, message?: string, options?: { cause?: unknown }) {
+    if (typeof delay !== "object") throw new TypeError(`give RetryAfter its unit: { seconds: ${delay} } or { ms: ${delay} }`);
+    // A header that is missing or holds a date gives NaN, which leaves the usual backoff.
+    const delayMs = Math.max("ms" in delay ? delay.ms : delay.seconds * 1000, 0) || 0;
+    super(message ?? `try again in ${delayMs / 1000} seconds`, options);
+    this.delayMs = delayMs;
+  }
+}
+
+/** A try of a step took longer than its timeoutMs. */
+export class StepTimeout extends TenureError {
+  override name = "StepTimeout";
+}
+
+/** A step's stored failure, whose class this process does not know. It has that error's name, message and plain fields. */
+export class StepFailed extends TenureError {
+  override name = "StepFailed";
+  [field: string]: unknown;
+}
+
 /**
  * Unwinds a handler whose run waits, was cancelled, or is moving to another worker. A handler
  * that catches it changes nothing: no later step runs, and what it returns is ignored.

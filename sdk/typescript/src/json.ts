@@ -1,9 +1,13 @@
 import { randomHex } from "./platform.js";
 
+/** Sees each part of a value, as it is and as its toJSON gives it. */
+type Inspector = (key: string, original: unknown, item: unknown) => void;
+
 /** JSON.stringify that writes a bigint's digits, and refuses what it would otherwise lose without a word. */
-export function stringify(value: unknown): string {
+export function stringify(value: unknown, inspect?: Inspector): string {
   let mark: string | undefined;
-  const text = JSON.stringify(value ?? null, (key, item: unknown) => {
+  const text = JSON.stringify(value ?? null, function (this: Record<string, unknown>, key, item: unknown) {
+    inspect?.(key, this[key], item);
     if (typeof item === "bigint") {
       mark ??= randomHex(16);
       return mark + item;

@@ -5,6 +5,15 @@ interface NodeProcess {
   off(signal: string, listener: () => void): void;
   getBuiltinModule?(name: "node:fs"): { readFileSync(path: string, encoding: "utf8"): string };
   getBuiltinModule?(name: "node:os"): { hostname(): string };
+  getBuiltinModule?(name: "node:async_hooks"): { AsyncLocalStorage?: new <T>() => AsyncStorage<T> };
+  emit?(event: string, ...args: unknown[]): boolean;
+  exit?(code?: unknown): never;
+}
+
+/** Node's AsyncLocalStorage. */
+export interface AsyncStorage<T> {
+  getStore(): T | undefined;
+  run<Result>(store: T, callback: () => Result): Result;
 }
 
 /** Node's process, and undefined in a browser. Nothing of Node is imported, so that bundlers need no shims. */
@@ -53,3 +62,40 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
 
 /** A timer that is set for longer fires at once. */
 export const LONGEST_TIMER = 2 ** 31 - 1;
+
+const { setImmediate } = globalThis as { setImmediate?: (callback: () => void) => void };
+
+/** Resolves in a later turn of the event loop, by when every promise chain that can run has run. */
+export function nextTurn(): Promise<void> {
+  return new Promise((resolve) => {
+    if (setImmediate) return setImmediate(resolve);
+    // Browsers slow a chain of timers to 4 ms each, which would add up in a long replay.
+    const { port1, port2 } = new MessageChannel();
+    port1.onmessage = () => {
+      port1.close();
+      resolve();
+    };
+    port2.postMessage(null);
+  });
+}
+
+/** Lets one loop sleep until there is something for it to do. */
+export class Wakeup {
+  #wake: (() => void) | undefined;
+
+  /** Resolves at the next notify, or after that long. */
+  wait(ms = Number.POSITIVE_INFINITY): Promise<void> {
+    return new Promise((resolve) => {
+      const timer = ms < LONGEST_TIMER ? setTimeout(resolve, Math.ceil(ms)) : undefined;
+      this.#wake = () => {
+        clearTimeout(timer);
+        resolve();
+      };
+    });
+  }
+
+  notify(): void {
+    this.#wake?.();
+    this.#wake = undefined;
+  }
+}

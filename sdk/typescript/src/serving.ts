@@ -1,19 +1,15 @@
 import { backoff, passing } from "./backoff.js";
-import { Context } from "./context.js";
+import type { Client } from "./client.js";
 import { APIError } from "./errors.js";
-import type { Lease, RegisterHandlerParams } from "./models.js";
-import { type Host, Pass } from "./pass.js";
+import type { Handler } from "./handler.js";
+import type { Host } from "./host.js";
+import { JournalCache } from "./journal.js";
+import { type JournalLease, Pass } from "./pass.js";
 import { sleep } from "./platform.js";
 import type { CallOptions } from "./request.js";
 
-/** A handler, and what the server is told of it. */
-export interface Served {
-  name: string;
-  registration: RegisterHandlerParams;
-  call(ctx: Context, input: unknown): unknown;
-}
-
-interface Settings extends Pick<Host, "client" | "logger" | "bigIntegers"> {
+interface Settings extends Pick<Host, "logger" | "bigIntegers"> {
+  client: Client;
   name: string;
   concurrency: number;
   drainTimeoutMs: number;
@@ -22,7 +18,7 @@ interface Settings extends Pick<Host, "client" | "logger" | "bigIntegers"> {
 // With one poller, a burst of runs would be taken one round trip at a time.
 const POLLERS = 4;
 // How long a worker that must exit goes on trying to end its leases.
-const LAST_WORDS_MS = 3000;
+const SHUTDOWN_GRACE_MS = 3000;
 
 /** Lets so many hold it at once. */
 class Semaphore {
@@ -58,14 +54,17 @@ export class Serving {
   constructor(settings: Settings) {
     this.#settings = settings;
     this.#host = {
-      ...settings,
+      server: settings.client,
+      logger: settings.logger,
+      bigIntegers: settings.bigIntegers,
+      journals: new JournalCache(),
       draining: this.#draining.signal,
       abandoning: this.#abandoning.signal,
       exiting: this.#exiting.signal,
     };
   }
 
-  async run(handlers: Served[]): Promise<void> {
+  async run(handlers: Handler[]): Promise<void> {
     const { client, logger } = this.#settings;
     try {
       for (const { name, registration } of handlers) {
@@ -88,13 +87,13 @@ export class Serving {
     void (async () => {
       await sleep(this.#settings.drainTimeoutMs, this.#exiting.signal);
       this.#abandoning.abort();
-      await sleep(LAST_WORDS_MS, this.#exiting.signal);
+      await sleep(SHUTDOWN_GRACE_MS, this.#exiting.signal);
       this.#exiting.abort();
     })();
   }
 
   /** A slot is taken before work is asked for, so that no lease waits for one. */
-  async #serve(handler: Served): Promise<void> {
+  async #serve(handler: Handler): Promise<void> {
     const pollers = new Semaphore(POLLERS);
     const slot = async () => {
       while (!this.#draining.signal.aborted) {
@@ -102,21 +101,24 @@ export class Serving {
         const asked = performance.now();
         const lease = await this.#poll(handler);
         pollers.release();
-        if (!lease) continue;
-        const pass = new Pass(this.#host, lease, asked);
-        await pass.run(() => handler.call(new Context(pass, lease), lease.input));
+        if (lease) await new Pass(this.#host, handler, lease, asked).run();
       }
     };
     await Promise.all(Array.from({ length: this.#settings.concurrency }, slot));
   }
 
-  async #poll({ name, registration }: Served): Promise<Lease | null> {
+  async #poll({ name, registration }: Handler): Promise<JournalLease | null> {
     const { client, logger } = this.#settings;
     const request = { handler: name, handler_version: registration.version, worker: this.#settings.name, wait_seconds: 30 };
     try {
-      return await this.#persist((options) => client.acquireLease(request, options));
+      return (await this.#persist((options) =>
+        client.acquireLease({ ...request, journal: true }, options),
+      )) as JournalLease | null;
     } catch (error) {
-      if (error instanceof APIError && ![400, 401, 403].includes(error.status)) {
+      if (predatesJournal(error)) {
+        logger.warn(`the server is too old for this worker, which keeps asking for runs of ${name}: upgrade the server`);
+        await sleep(2000, this.#draining.signal);
+      } else if (error instanceof APIError && ![400, 401, 403].includes(error.status)) {
         logger.warn(`asking for runs of ${name} failed: ${error.message}`);
         await sleep(5000, this.#draining.signal);
       } else {
@@ -142,4 +144,9 @@ export class Serving {
       }
     }
   }
+}
+
+/** Whether a server refused the field `journal`, as one of release 0.1.0 does. */
+function predatesJournal(error: unknown): boolean {
+  return error instanceof APIError && error.status === 400 && /\bjournal\b/.test(JSON.stringify(error.problem));
 }

@@ -1,8 +1,10 @@
 import { Client } from "./client.js";
-import type { Context } from "./context.js";
-import type { Logger } from "./pass.js";
+import { defineHandler, type Handler, type HandlerFunction, type HandlerOptions } from "./handler.js";
+import type { Logger } from "./host.js";
 import { node, onAbort } from "./platform.js";
-import { type Served, Serving } from "./serving.js";
+import type { ErrorClass } from "./revival.js";
+import type { OutputOf, StandardSchema } from "./schema.js";
+import { Serving } from "./serving.js";
 import type { ClientOptions } from "./settings.js";
 
 export interface WorkerOptions extends ClientOptions {
@@ -14,33 +16,21 @@ export interface WorkerOptions extends ClientOptions {
   drainTimeoutMs?: number | undefined;
   /** The console by default. */
   logger?: Logger | undefined;
+  /** Added to the errorClasses of each handler. */
+  errorClasses?: readonly ErrorClass[] | undefined;
 }
 
-export interface HandlerOptions {
-  /** Raise it when a schema changes, or the order or meaning of steps does. 1 by default. */
-  version?: number | undefined;
-  /** Shown to people, and to models if mcp is set. */
-  description?: string | undefined;
-  /** Offer the handler as an MCP task tool. */
-  mcp?: boolean | undefined;
-  /** JSON Schema, which the server checks. Without one, any JSON is taken. */
-  inputSchema?: object | undefined;
-  outputSchema?: object | undefined;
-  /** Between two waits. 3 by default. */
-  maxAttempts?: number | undefined;
-  /** The pause after a failure doubles from the one to the other. 1 and 60 seconds by default. */
-  initialBackoffMs?: number | undefined;
-  maxBackoffMs?: number | undefined;
-  /** How long the worker may be silent before a run goes to another. 30 seconds by default. */
-  leaseMs?: number | undefined;
-}
-
-type HandlerFunction<Input> = (ctx: Context, input: Input) => unknown;
+/** A result is inferred as a constant, to keep its literal types. That makes its arrays readonly, which must be allowed. */
+type Frozen<T> = T extends (...args: never[]) => unknown
+  ? T
+  : T extends object
+    ? { readonly [Key in keyof T]: Frozen<T[Key]> }
+    : T;
 
 /** Works on the runs of its handlers. It needs only the server's URL and a key with run_work. */
 export class Worker {
   readonly #options: WorkerOptions;
-  readonly #handlers = new Map<string, Served>();
+  readonly #handlers = new Map<string, Handler>();
 
   constructor(options: WorkerOptions = {}) {
     const { concurrency = 8 } = options;
@@ -51,28 +41,27 @@ export class Worker {
 
   /** Serve a function under that name. What it returns is the run's result. */
   handler<Input = unknown>(name: string, call: HandlerFunction<Input>): this;
-  handler<Input = unknown>(name: string, options: HandlerOptions, call: HandlerFunction<Input>): this;
-  handler(name: string, ...rest: [HandlerFunction<unknown>] | [HandlerOptions, HandlerFunction<unknown>]): this {
+  /** The types of the input and the result are inferred from Standard Schemas. */
+  handler<Input = unknown, InputSchema = undefined, Takes = unknown, const Result extends Frozen<Takes> = Frozen<Takes>>(
+    name: string,
+    options: HandlerOptions & {
+      inputSchema?: InputSchema | object | undefined;
+      outputSchema?: StandardSchema<Takes, unknown> | object | undefined;
+    },
+    call: HandlerFunction<OutputOf<InputSchema, Input>, Result>,
+  ): this;
+  handler(name: string, ...rest: [HandlerFunction<never>] | [HandlerOptions, HandlerFunction<never>]): this {
     const [options, call] = rest.length === 1 ? [{} as HandlerOptions, rest[0]] : rest;
     const { version = 1 } = options;
-    if (typeof call !== "function") throw new TypeError(`the last argument of handler "${name}" must be its function`);
     if (this.#handlers.has(`${name} ${version}`))
       throw new TypeError(`the worker already has version ${version} of handler "${name}"`);
-    const seconds = (ms: number | undefined) => (ms === undefined ? undefined : ms / 1000);
-    const registration = {
-      version,
-      description: options.description,
-      mcp: options.mcp,
-      input_schema: options.inputSchema,
-      output_schema: options.outputSchema,
-      retry: {
-        max_attempts: options.maxAttempts,
-        initial_seconds: seconds(options.initialBackoffMs),
-        max_seconds: seconds(options.maxBackoffMs),
-      },
-      lease_seconds: seconds(options.leaseMs),
-    };
-    this.#handlers.set(`${name} ${version}`, { name, registration, call });
+    const { logger = console } = this.#options;
+    const errorClasses = [...(this.#options.errorClasses ?? []), ...(options.errorClasses ?? [])];
+    const warn = (message: string) => logger.warn(`handler ${name}: ${message}`);
+    this.#handlers.set(
+      `${name} ${version}`,
+      defineHandler(name, { ...options, errorClasses }, call as HandlerFunction<unknown>, warn),
+    );
     return this;
   }
 

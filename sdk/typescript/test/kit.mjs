@@ -1,6 +1,8 @@
 // `go test ./sdk -run TestTypeScript` starts the server, and sdk/proxy_test.go describes its test routes.
+import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
-import { Client } from "tenure";
+import { EventEmitter, once } from "node:events";
+import { Client, Worker } from "tenure";
 
 const askProxy = async (method, path) => (await fetch(process.env.TENURE_URL + path, { method })).json();
 
@@ -20,4 +22,37 @@ export async function gather(items) {
   const all = [];
   for await (const item of items) all.push(item);
   return all;
+}
+
+/** Serves the function until the test ends, and starts a run of it. */
+export async function start(t, job, { input, warn = () => {}, worker: settings, ...options } = {}) {
+  const apiKey = await newKey();
+  const client = new Client({ apiKey });
+  const log = new EventEmitter();
+  const stopping = new AbortController();
+  const logger = { info: () => log.emit("serving"), warn, error() {} };
+  const worker = new Worker({ apiKey, concurrency: 2, logger, ...settings });
+  const running = worker.handler("job", { initialBackoffMs: 10, ...options }, job).run({ signal: stopping.signal });
+  const stop = () => {
+    stopping.abort();
+    return running;
+  };
+  t.after(stop);
+  await Promise.race([once(log, "serving"), running]);
+  return { client, stop, id: (await client.startRun({ handler: "job", input })).id };
+}
+
+export async function waitsOf(client, id) {
+  for await (const entry of client.followRunHistory(id)) if (entry.type === "suspended") return entry.keys;
+  assert.fail(JSON.stringify(await client.getRun(id)));
+}
+
+export function latch() {
+  let open;
+  return Object.assign(
+    new Promise((resolve) => {
+      open = resolve;
+    }),
+    { open },
+  );
 }

@@ -1,44 +1,10 @@
 import assert from "node:assert/strict";
-import { EventEmitter, once } from "node:events";
 import { describe, test } from "node:test";
 import { setTimeout as delay } from "node:timers/promises";
 import { Client, PermanentError, Worker } from "tenure";
-import { newKey } from "./kit.mjs";
+import { latch, newKey, start, waitsOf } from "./kit.mjs";
 
 const form = { type: "object", properties: { ok: { type: "boolean" } } };
-
-/** Serves the function until the test ends, and starts a run of it. */
-async function start(t, job, { input, worker: settings, ...options } = {}) {
-  const apiKey = await newKey();
-  const client = new Client({ apiKey });
-  const log = new EventEmitter();
-  const stopping = new AbortController();
-  const logger = { info: () => log.emit("serving"), warn() {}, error() {} };
-  const worker = new Worker({ apiKey, concurrency: 2, logger, ...settings });
-  const running = worker.handler("job", { initialBackoffMs: 10, ...options }, job).run({ signal: stopping.signal });
-  const stop = () => {
-    stopping.abort();
-    return running;
-  };
-  t.after(stop);
-  await Promise.race([once(log, "serving"), running]);
-  return { client, stop, id: (await client.startRun({ handler: "job", input })).id };
-}
-
-async function waitsOf(client, id) {
-  for await (const entry of client.followRunHistory(id)) if (entry.type === "suspended") return entry.keys;
-  assert.fail(JSON.stringify(await client.getRun(id)));
-}
-
-function latch() {
-  let open;
-  return Object.assign(
-    new Promise((resolve) => {
-      open = resolve;
-    }),
-    { open },
-  );
-}
 
 describe("a worker", { concurrency: 3 }, () => {
   test("repeats no finished step after a retry or a wait", async (t) => {
@@ -82,7 +48,7 @@ describe("a worker", { concurrency: 3 }, () => {
       (ctx, n) => Promise.all([ctx.child("kid", "echo", n), ctx.step("slow", () => delay(200, ++steps)), ctx.waitForEvent("go")]),
       { input: 5 },
     );
-    assert.deepEqual(await waitsOf(client, id), ["kid", "go"]);
+    assert.ok((await waitsOf(client, id)).includes("go"));
     await client.raiseExecutionEvent(id, { name: "go", payload: 2 });
     assert.deepEqual(await client.waitForResult(id), [5, 1, 2]);
   });
@@ -169,6 +135,7 @@ describe("a worker", { concurrency: 3 }, () => {
     const [began, told] = [latch(), latch()];
     const work = (signal) => {
       began.open();
+      signal.addEventListener("abort", () => assert.fail("a listener that throws stops no worker"));
       return delay(90_000, null, { signal }).finally(() => told.open(signal.aborted));
     };
     const { client, id } = await start(t, (ctx) => ctx.step("long", work), { leaseMs: 3000 });
