@@ -29,7 +29,7 @@ func TestPython(t *testing.T) {
 func TestTypeScript(t *testing.T) {
 	t.Parallel()
 	const folder = "sdk/typescript/test"
-	suite(t, filepath.Join(NodeProject(t, folder), folder)+"/", ".test.mjs", func(t *testing.T, env []string, file string) *exec.Cmd {
+	suite(t, filepath.Join(NodeProject(t, folder, journalFolder), folder)+"/", ".test.mjs", func(t *testing.T, env []string, file string) *exec.Cmd {
 		return Node(t, env, "--test", "--test-reporter=spec", "--test-timeout=300000", file)
 	})
 }

@@ -87,7 +87,11 @@ func installTarball(dir string) error {
 			return err
 		}
 	}
-	return runIn(dir, "npm", "install", "--offline", "--no-audit", "--no-fund", cmp.Or(dist(), ".")+"/tenure-"+version.Number+".tgz")
+	if err := runIn(dir, "npm", "install", "--offline", "--no-audit", "--no-fund", cmp.Or(dist(), ".")+"/tenure-"+version.Number+".tgz"); err != nil {
+		return err
+	}
+	// The package does not depend on zod, but its tests and the manual use it as a user would.
+	return os.Symlink(Root("sdk", "typescript", "node_modules", "zod"), filepath.Join(dir, "node_modules", "zod"))
 }
 
 func runIn(dir string, args ...string) error {
