@@ -118,7 +118,7 @@ func TestWorkerOutlastsItsFrontend(t *testing.T) {
 		id, release := s.runInto(worker, "c")
 		front.shut()
 		release()
-		front.awaitRefused("/v1/leases/checkpoint")
+		front.awaitRefused("/v1/leases/journal")
 		front.open()
 		s.completes(id, "abcde")
 	})
