@@ -1,25 +1,31 @@
 """The client and the worker of Tenure, a durable runtime for AI agents.
 
-The async client is in tenure.aio, and the types of requests and answers are in tenure.models.
+The async client is in tenure.aio, the unit test kit in tenure.testing, and the types
+of requests and answers are in tenure.models.
 """
 
 from . import _catalog, models
 from ._cancellation import Cancellation
 from ._client import Client
-from ._context import Answer, AsyncContext, Context, Question
+from ._context import AsyncContext, Context
 from ._errors import (
     APIError,
     Cancelled,
     Interrupted,
     PermanentError,
     RequestTimeout,
+    RetryAfter,
     RunFailed,
+    StepFailed,
+    StepTimeout,
     TenureError,
     TransportError,
     WaitTimeout,
 )
+from ._retry import Retry
 from ._transport import Download
 from ._upload import File
+from ._waits import Answer, Question
 from ._worker import Worker
 
 __version__ = _catalog.VERSION
@@ -38,7 +44,11 @@ __all__ = [
     "PermanentError",
     "Question",
     "RequestTimeout",
+    "Retry",
+    "RetryAfter",
     "RunFailed",
+    "StepFailed",
+    "StepTimeout",
     "TenureError",
     "TransportError",
     "WaitTimeout",

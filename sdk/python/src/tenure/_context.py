@@ -3,77 +3,103 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from concurrent.futures import Executor
-from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
-from typing import Any, ParamSpec, TypeVar, cast, overload
+import copy
+import functools
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from typing import Any, ParamSpec, TypeVar, overload
 
-from . import _json, models
+from . import _waits, models
 from ._cancellation import Cancellation
-from ._errors import RunFailed, WaitTimeout
-from ._hints import Hints, Schema, plain
-from ._pass import MISSING, Pass
+from ._errors import Interrupted
+from ._pass import Pass, Undo
+from ._retry import Duration, Retry, StepOptions, seconds_of
+from ._tasks import Tasks
+from ._threads import Threads
 from ._upload import Content
+from ._waits import Answer, Form, Question, in_time
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-Duration = float | timedelta
-"""Seconds, if it is a number."""
-
-Form = Mapping[str, Any]
-"""Field names and their types, such as {"approved": bool, "note": str | None}, or else a JSON Schema."""
-
-
-@dataclass(frozen=True)
-class Question:
-    """One of several that ask_all puts at once. Its fields are the arguments of ask."""
-
-    key: str
-    message: str
-    form: Form
-    timeout: Duration | None = None
-
-
-@dataclass(frozen=True)
-class Answer:
-    """What came of a question. The payload is None if it was declined or timed out."""
-
-    payload: dict[str, Any] | None
-    declined: bool
-    timed_out: bool
+R = TypeVar("R", bound="_Run")
 
 
 class _Run:
     """The part of a context that never waits."""
 
-    def __init__(self, current: Pass) -> None:
-        self._pass = current
-        self.run_id = current.lease["run_id"]
+    def __init__(self, current: Pass, options: StepOptions) -> None:
+        self._pass, self._options = current, options
+        granted = current.lease.granted
+        self.run_id = granted["run_id"]
         """The same for every attempt."""
-        self.namespace = current.lease["namespace"]
-        self.attempt = current.lease["attempt"]
-        """Counts from 1, and again after each wait."""
-        self.traceparent = current.lease["traceparent"]
+        self.namespace = granted["namespace"]
+        self.traceparent = granted["traceparent"]
         """The W3C trace context of the run, or empty."""
-        self.cancellation: Cancellation = current.cancellation
+        self.cancellation: Cancellation = current.lease.cancellation
         """Cancelled when the run is cancelled or times out, or when this worker has lost it."""
+
+    @property
+    def attempt(self) -> int:
+        """Counts from 1, and again after each wait."""
+        return self._pass.attempt
 
     def progress(self, fraction: float, message: str = "") -> None:
         """Report how far the run has come, from 0 to 1. Of reports in quick succession the last is kept."""
-        self._pass.report(fraction, message)
+        self._pass.lease.report({"fraction": min(fraction, 1) if fraction > 0 else 0, "message": str(message)[:1024]})
 
-    def _questions(self, questions: Sequence[Question]) -> list[models.Wait]:
-        waits = []
-        for q in questions:
-            try:
-                schema = _form_schema(q.form)
-            except TypeError as error:
-                self._pass.abort("invalid_wait", f"the form of question {q.key!r}: {error}")
-            waits.append(_wait(q.key, q.timeout, question={"message": q.message, "schema": schema}))
-        return waits
+    def with_options(self: R, *, retry: Retry | None = None, timeout: Duration | None = None) -> R:
+        """A context whose steps and undo steps are tried like that. What is not given stays as it is.
+
+        Args:
+            retry: How often a step is tried before the handler gets its failure. Once by default.
+            timeout: For each try, which then fails with StepTimeout. A plain function is run in a
+                thread of its own for this, and goes on there after its timeout.
+        """
+        if retry is not None and not isinstance(retry, Retry):
+            raise TypeError(f"retry is {retry!r}, and must be a Retry, such as Retry(attempts=3)")
+        if timeout is not None and not seconds_of(timeout) > 0:
+            raise ValueError(f"timeout is {timeout!r}, and must be more than 0")
+        other = copy.copy(self)
+        other._options = StepOptions(
+            retry or self._options.retry, self._options.timeout if timeout is None else seconds_of(timeout)
+        )
+        return other
+
+    def undo(self, step_key: str, function: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> None:
+        """Say how to undo a step, before or after it. This is a plain call in an async handler too.
+
+        If the run is cancelled, times out or fails for good, the functions of the steps that have
+        finished are run as steps, last first. Each gets 3 tries unless this context has a retry.
+        """
+        undo = Undo(functools.partial(function, *args, **kwargs), self._options)
+        with self._pass.lock:
+            self._pass.declare_undo(step_key, undo)
+
+    def _checked(self, make: Callable[P, list[models.Wait]], /, *args: P.args, **kwargs: P.kwargs) -> list[models.Wait]:
+        try:
+            return make(*args, **kwargs)
+        except (TypeError, ValueError, RecursionError) as error:
+            self._pass.abort("invalid_wait", f"a wait cannot be JSON: {error}")
+
+    def _event(self, key: str, timeout: Duration | datetime | None, **what: object) -> list[list[models.Wait]]:
+        return [self._checked(_waits.wait, key, timeout, **what)]
+
+    def _any_event(self, key: str, names: Iterable[str], timeout: Duration | None) -> list[list[models.Wait]]:
+        return self._event(key, timeout, events=[names] if isinstance(names, str) else list(names))
+
+    def _questions(self, questions: Sequence[Question]) -> list[list[models.Wait]]:
+        return [self._checked(_waits.question, question) for question in questions]
+
+    def _child_results(self, key: str, outcome: dict[str, Any], return_exceptions: bool) -> list[Any]:
+        count, parts = in_time(key, outcome).get("count", 0), self._pass.journal.parts.get(key, {})
+        return _waits.child_results([parts[place].value() for place in range(count)], return_exceptions)
+
+    def _save_artifact(self, name: str, content: Content) -> models.Artifact:
+        # The functions of undo steps hold the context of the pass that declared them.
+        if self._pass.interrupted and not self._pass.replay_only:
+            raise Interrupted
+        return self._pass.lease.save_artifact(name, content)
 
 
 class Context(_Run):
@@ -81,20 +107,22 @@ class Context(_Run):
 
     After a crash, a retry or a wait the handler is called again from the top, and each step
     and wait that is over gives what was stored under its key. A key may be used once in a
-    handler, so number the keys of a loop. A run that waits holds no worker.
+    handler, so number the keys of a loop. A run that waits holds no worker. Threads may share
+    a context, and a wait stops only its own thread.
     """
 
-    def step(self, key: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """Call the function and store its result, which must be JSON, unless the key has one already.
+    def __init__(self, current: Pass, threads: Threads, options: StepOptions) -> None:
+        super().__init__(current, options)
+        self._threads = threads
 
-        An exception is not stored. The one step in flight at a crash may run again, so give
-        the service that it calls run_id + key as an idempotency key.
+    def step(self, key: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call the function and store its result, unless the key has one already.
+
+        The result is JSON, or what a handler may take, such as a dataclass. An exception that the
+        handler goes past is stored too. A step in flight at a crash may run again, so give the
+        service that it calls run_id + key as an idempotency key.
         """
-        value: T = self._pass.checkpoint(key)
-        if value is MISSING:
-            self._pass.confirm()
-            with self._pass.step():
-                value = self._pass.save(key, function(*args, **kwargs))
+        value: T = self._threads.step(key, self._options, functools.partial(function, *args, **kwargs))
         return value
 
     def save_artifact(self, name: str, content: Content) -> models.Artifact:
@@ -102,24 +130,33 @@ class Context(_Run):
 
         It is not a step: call it inside one, so that a later attempt does not send the file again.
         """
-        return self._pass.save_artifact(name, content)
+        return self._save_artifact(name, content)
 
     def sleep(self, key: str, duration: Duration | datetime) -> None:
         """Let the time pass, or wait until then."""
-        self._outcomes([_wait(key, duration)])
+        self._threads.waits(self._event(key, duration))
 
     def wait_for_event(self, key: str, name: str | None = None, *, timeout: Duration | None = None) -> Any:
         """Give the payload of the oldest event of that name, the key by default. Raises WaitTimeout."""
-        return _payload(key, *self._outcomes([_wait(key, timeout, event=name or key)]))
+        return in_time(key, *self._threads.waits(self._event(key, timeout, event=name or key))).get("payload")
+
+    def wait_for_any(self, key: str, names: Iterable[str], *, timeout: Duration | None = None) -> tuple[str, Any]:
+        """Take the oldest event that has one of the names, and give its name and payload. Raises WaitTimeout."""
+        outcome = in_time(key, *self._threads.waits(self._any_event(key, names, timeout)))
+        return outcome["name"], outcome.get("payload")
+
+    def take_events(self, key: str, name: str | None = None) -> list[Any]:
+        """Give the payloads of the events of that name that have come, oldest first. It waits for none."""
+        return list(self._threads.waits(self._event(key, None, event=name or key, take_all=True))[0].get("payloads", ()))
 
     def ask(self, key: str, message: str, form: Form, *, timeout: Duration | None = None) -> dict[str, Any] | None:
         """Put a question to a person and give the answer, or None if they decline. Raises WaitTimeout."""
-        answer: dict[str, Any] | None = _payload(key, *self._outcomes(self._questions([Question(key, message, form, timeout)])))
-        return answer
+        outcomes = self._threads.waits(self._questions([Question(key, message, form, timeout)]))
+        return _waits.answer(in_time(key, *outcomes)).payload
 
     def ask_all(self, *questions: Question) -> list[Answer]:
         """Put the questions at once, and return when each is answered, declined or timed out."""
-        return [_answer(outcome) for outcome in self._outcomes(self._questions(questions))]
+        return [_waits.answer(outcome) for outcome in self._threads.waits(self._questions(questions))]
 
     def child(
         self, key: str, handler: str, input: object = None, *, version: int | None = None, timeout: Duration | None = None
@@ -129,22 +166,38 @@ class Context(_Run):
         The worker's key needs run_start on that handler. The child is cancelled if this run
         ends first, or at the timeout.
         """
-        return _child_result(key, *self._outcomes([_child(key, handler, input, version, timeout)]))
+        outcomes = self._threads.waits([self._checked(_waits.child, key, handler, input, version, timeout)])
+        return _waits.child_results([in_time(key, *outcomes)])[0]
 
-    def _outcomes(self, waits: list[models.Wait]) -> list[Any]:
-        outcomes = self._pass.outcomes(waits)
-        return self._pass.interrupt() if outcomes is None else outcomes
+    def children(
+        self,
+        key: str,
+        handler: str,
+        inputs: Iterable[object],
+        *,
+        concurrency: int | None = None,
+        version: int | None = None,
+        timeout: Duration | None = None,
+        return_exceptions: bool = False,
+    ) -> list[Any]:
+        """Run a child for each of up to 10,000 inputs, 100 at once by default, and give their results in order.
+
+        It waits for all of them, and then raises RunFailed for the first that did not succeed. With
+        return_exceptions, that error takes the child's place in the list. The timeout is for all together.
+        """
+        wait = self._checked(_waits.children, key, handler, list(inputs), concurrency, version, timeout)
+        return self._child_results(key, self._threads.waits([wait])[0], return_exceptions)
 
 
 class AsyncContext(_Run):
     """The Context of an `async def` handler, whose task is cancelled when its run is.
 
-    Steps that are gathered run together, and so do waits.
+    Steps that are gathered run together, and so do waits. Cancelling a task closes its step or wait.
     """
 
-    def __init__(self, current: Pass, threads: Executor) -> None:
-        super().__init__(current)
-        self._threads = threads
+    def __init__(self, current: Pass, tasks: Tasks, options: StepOptions) -> None:
+        super().__init__(current, options)
+        self._tasks = tasks
 
     @overload
     async def step(self, key: str, function: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
@@ -152,97 +205,62 @@ class AsyncContext(_Run):
     async def step(self, key: str, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
     async def step(self, key: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Context.step, which awaits the function's result if that is awaitable."""
-        value = await self._in_thread(self._pass.checkpoint, key) if self._pass.is_large(key) else self._pass.checkpoint(key)
-        if value is not MISSING:
-            return value
-        if self._pass.in_doubt():
-            await self._in_thread(self._pass.confirm)
-        with self._pass.step():
-            result = function(*args, **kwargs)
-            return await self._in_thread(self._pass.save, key, await result if inspect.isawaitable(result) else result)
+        return await self._tasks.step(key, self._options, functools.partial(function, *args, **kwargs))
 
     async def save_artifact(self, name: str, content: Content) -> models.Artifact:
         """As Context.save_artifact. The content is read in a thread."""
-        return await self._in_thread(self._pass.save_artifact, name, content)
+        # The loop's own executor is small, and the handlers may fill it.
+        thread = ThreadPoolExecutor(1, "tenure")
+        try:
+            return await asyncio.get_running_loop().run_in_executor(thread, self._save_artifact, name, content)
+        finally:
+            thread.shutdown(wait=False)
 
     async def sleep(self, key: str, duration: Duration | datetime) -> None:
         """As Context.sleep."""
-        await self._outcomes([_wait(key, duration)])
+        await self._tasks.waits(self._event(key, duration))
 
     async def wait_for_event(self, key: str, name: str | None = None, *, timeout: Duration | None = None) -> Any:
         """As Context.wait_for_event."""
-        return _payload(key, *await self._outcomes([_wait(key, timeout, event=name or key)]))
+        return in_time(key, *await self._tasks.waits(self._event(key, timeout, event=name or key))).get("payload")
+
+    async def wait_for_any(self, key: str, names: Iterable[str], *, timeout: Duration | None = None) -> tuple[str, Any]:
+        """As Context.wait_for_any."""
+        outcome = in_time(key, *await self._tasks.waits(self._any_event(key, names, timeout)))
+        return outcome["name"], outcome.get("payload")
+
+    async def take_events(self, key: str, name: str | None = None) -> list[Any]:
+        """As Context.take_events."""
+        outcomes = await self._tasks.waits(self._event(key, None, event=name or key, take_all=True))
+        return list(outcomes[0].get("payloads", ()))
 
     async def ask(self, key: str, message: str, form: Form, *, timeout: Duration | None = None) -> dict[str, Any] | None:
         """As Context.ask."""
-        outcomes = await self._outcomes(self._questions([Question(key, message, form, timeout)]))
-        answer: dict[str, Any] | None = _payload(key, *outcomes)
-        return answer
+        outcomes = await self._tasks.waits(self._questions([Question(key, message, form, timeout)]))
+        return _waits.answer(in_time(key, *outcomes)).payload
 
     async def ask_all(self, *questions: Question) -> list[Answer]:
         """As Context.ask_all."""
-        return [_answer(outcome) for outcome in await self._outcomes(self._questions(questions))]
+        return [_waits.answer(outcome) for outcome in await self._tasks.waits(self._questions(questions))]
 
     async def child(
         self, key: str, handler: str, input: object = None, *, version: int | None = None, timeout: Duration | None = None
     ) -> Any:
         """As Context.child."""
-        return _child_result(key, *await self._outcomes([_child(key, handler, input, version, timeout)]))
+        outcomes = await self._tasks.waits([self._checked(_waits.child, key, handler, input, version, timeout)])
+        return _waits.child_results([in_time(key, *outcomes)])[0]
 
-    async def _outcomes(self, waits: list[models.Wait]) -> list[Any]:
-        large = any(self._pass.is_large(wait["key"]) for wait in waits)
-        outcomes = await self._in_thread(self._pass.outcomes, waits) if large else self._pass.outcomes(waits)
-        if outcomes is None:
-            # The tasks that were gathered with this one get their turn, and their waits join it.
-            await asyncio.sleep(0)
-            self._pass.interrupt()
-        return outcomes
-
-    async def _in_thread(self, function: Callable[..., T], *args: object) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, function, *args)
-
-
-def _wait(key: str, until: Duration | datetime | None, **what: Any) -> models.Wait:
-    wait: Any = {"key": key, **what}
-    if isinstance(until, datetime):
-        wait["until"] = _json.instant(until)
-    elif until is not None:
-        delay = until if isinstance(until, timedelta) else timedelta(seconds=until)
-        wait["until"] = _json.instant(datetime.now(timezone.utc) + delay)
-    return cast("models.Wait", wait)
-
-
-def _child(key: str, handler: str, run_input: object, version: int | None, timeout: Duration | None) -> models.Wait:
-    return _wait(key, timeout, child={"handler": handler, "handler_version": version, "input": plain(run_input)})
-
-
-def _form_schema(form: Form) -> Schema:
-    if form.get("type") == "object":
-        return dict(form)
-    schema = Hints().record(form, required=form, closed=False).schema
-    # A form has no null: a field that may be None is one that may be left out.
-    for name, field in schema["properties"].items():
-        options = field.get("anyOf", [])
-        if len(options) == 2 and {"type": "null"} in options:
-            options.remove({"type": "null"})
-            field.update(field.pop("anyOf")[0])
-            schema["required"].remove(name)
-    return schema
-
-
-def _payload(key: str, outcome: dict[str, Any]) -> Any:
-    if outcome.get("timed_out"):
-        raise WaitTimeout(f"the wait {key!r} timed out")
-    return outcome.get("payload")
-
-
-def _answer(outcome: dict[str, Any]) -> Answer:
-    return Answer(outcome.get("payload"), outcome.get("declined", False), outcome.get("timed_out", False))
-
-
-def _child_result(key: str, outcome: dict[str, Any]) -> Any:
-    if "run_id" not in outcome:
-        return _payload(key, outcome)
-    if outcome["status"] != "succeeded":
-        raise RunFailed(outcome["run_id"], outcome["status"], outcome["error"])
-    return outcome["result"]
+    async def children(
+        self,
+        key: str,
+        handler: str,
+        inputs: Iterable[object],
+        *,
+        concurrency: int | None = None,
+        version: int | None = None,
+        timeout: Duration | None = None,
+        return_exceptions: bool = False,
+    ) -> list[Any]:
+        """As Context.children."""
+        wait = self._checked(_waits.children, key, handler, list(inputs), concurrency, version, timeout)
+        return self._child_results(key, (await self._tasks.waits([wait]))[0], return_exceptions)

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import logging
+
 from . import models
+from ._retry import Duration, seconds_of
+
+log = logging.getLogger("tenure")
 
 
 class TenureError(Exception):
@@ -72,6 +77,37 @@ class PermanentError(TenureError):
 
     def __str__(self) -> str:
         return str(self.args[1])
+
+
+class RetryAfter(TenureError):
+    """Raise this to have the next try, of the step or else of the run, come no sooner than that."""
+
+    def __init__(self, delay: Duration, message: str = "") -> None:
+        super().__init__(delay, message)
+        seconds = seconds_of(delay)
+        self.seconds = seconds if seconds > 0 else 0.0
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message or f"try again in {self.seconds:g} s"
+
+
+class StepFailed(TenureError):
+    """Stands in for a stored failure whose class this process does not have."""
+
+    def __init__(self, step: str, type: str, message: str) -> None:
+        super().__init__(step, type, message)
+        self.step = step
+        self.type = type
+        """The name of the class that was raised."""
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class StepTimeout(TenureError, TimeoutError):
+    """A try of a step took longer than its timeout."""
 
 
 class Interrupted(BaseException):

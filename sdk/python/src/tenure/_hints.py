@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-import re
+import inspect
+import itertools
 import types
 import typing
 from collections import abc
 from collections.abc import Callable, Collection, Iterable, Mapping
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal, InvalidOperation
 from enum import Enum
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NamedTuple, cast, get_args, get_origin, get_type_hints
 from uuid import UUID
 
 from . import _json
+from ._metadata import Metadata, fields_of, is_field, type_adapter
 
 Schema = dict[str, Any]
 
 _SCALARS: dict[object, str] = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
+_DEFS = "#/$defs/"
+
+NO_DEFAULT: Any = inspect.Parameter.empty
 
 
 def _as_is(value: Any) -> Any:
@@ -31,16 +38,26 @@ class Shape(NamedTuple):
 
 
 class Hints:
-    """Describes the hints of one schema, whose definitions it gathers."""
+    """Describes the hints of one schema, whose definitions it gathers.
 
-    def __init__(self, output: bool = False) -> None:
-        self._output = output
+    With legacy set it gives the schema that release 0.1.0 gave, which a server may still hold for
+    the handler's version. That release read nothing of Field, and let one definition replace another.
+    """
+
+    def __init__(self, output: bool = False, legacy: bool = False) -> None:
+        self._output, self._legacy = output, legacy
         self._definitions: Schema = {}
         self._open: dict[type, list[Shape]] = {}
-        self._recursive: set[type] = set()
+        self._recursive: dict[type, str] = {}
+        self.ignored: list[object] = []
+        """Metadata that was not understood."""
 
     def whole(self, shape: Shape) -> Shape:
-        return Shape({**shape.schema, "$defs": self._definitions}, shape.load) if self._definitions else shape
+        schema = shape.schema
+        if not self._legacy and (name := schema.get("$ref", "").removeprefix(_DEFS)) in self._definitions:
+            # An MCP tool's schema must say at its top that it is an object.
+            schema = {**self._definitions[name], **{k: v for k, v in schema.items() if k != "$ref"}}
+        return Shape({**schema, "$defs": self._definitions}, shape.load) if self._definitions else shape
 
     def describe(self, hint: Any) -> Shape:
         """Raises TypeError for a type that JSON cannot hold."""
@@ -49,7 +66,7 @@ class Hints:
         if hint is Any or hint is object:
             return Shape({})
         if origin is Annotated:
-            return _annotated(self.describe(args[0]), args[1:])
+            return self._annotated(args[0], args[1:])
         if origin is Literal:
             return Shape(_choices(args))
         if origin is typing.Union or origin is types.UnionType:
@@ -82,6 +99,84 @@ class Hints:
         if closed:
             schema["additionalProperties"] = False
         return Shape(schema, lambda value: {k: fields[k].load(v) if k in fields else v for k, v in value.items()})
+
+    def arguments(self, hints: Mapping[str, Any], defaults: Mapping[str, Any], closed: bool = True) -> Shape:
+        """An object that loads as keyword arguments. A Field may give one its default, and another name in JSON."""
+        properties: dict[str, Any] = {}
+        names: dict[str, str] = {}
+        filled: dict[str, Any] = {}
+        required = []
+        for name, hint in hints.items():
+            default, alias = defaults.get(name, NO_DEFAULT), name
+            has_plain_default = default is not NO_DEFAULT and not is_field(default)
+            if is_field(default):
+                hint = Annotated[hint, default]
+            for info in fields_of(hint):
+                if not info.is_required() and not has_plain_default:
+                    filled[name] = info
+                if isinstance(info.validation_alias, str) and not (self._legacy or self._output):
+                    alias = info.validation_alias
+            optional = default is not NO_DEFAULT if self._legacy else name in filled or has_plain_default
+            if not optional:
+                required.append(alias)
+            properties[alias], names[alias] = hint, name
+        schema, load = self.record(properties, required, closed)
+
+        def fill(value: Any) -> dict[str, Any]:
+            given = {names.get(alias, alias): item for alias, item in load(value).items()}
+            for name in hints:
+                if name not in given and name in filled:
+                    given[name] = filled[name].get_default(call_default_factory=True)
+                elif name not in given and is_field(defaults.get(name)):
+                    raise ValueError(f"{name!r} is missing")
+            return given
+
+        return Shape(schema, fill)
+
+    def _annotated(self, hint: Any, notes: Iterable[object]) -> Shape:
+        metadata = Metadata().read(note for note in notes if not self._legacy or isinstance(note, str | dict))
+        shape = None
+        if metadata.needs_pydantic:
+            # Pydantic refuses some types that are described here, such as typing.TypedDict before Python 3.12.
+            with contextlib.suppress(TypeError, RuntimeError):
+                shape = self._pydantic(Annotated[(hint, *metadata.constraints)])
+        if shape is None:
+            schema, load = self.describe(hint)
+            shape = Shape({**schema, **metadata.bounds(str(schema.get("type")))}, load)
+        self.ignored += metadata.unknown
+        return Shape({**shape.schema, **metadata.keywords}, shape.load)
+
+    def _pydantic(self, hint: Any) -> Shape:
+        mode = "serialization" if self._output else "validation"
+        if isinstance(hint, type) and hasattr(hint, "model_json_schema"):
+            schema, validate = cast(Any, hint).model_json_schema(mode=mode), cast(Any, hint).model_validate_json
+        else:
+            adapter = type_adapter(hint)
+            schema, validate = adapter.json_schema(mode=mode), adapter.validate_json
+        # A strict model takes a text for a datetime, or an array for a tuple, only from JSON.
+        return Shape(self._adopt(schema), lambda value: validate(_json.encode(value)))
+
+    def _adopt(self, schema: Schema) -> Schema:
+        """Moves a schema's definitions among the others, and renames those whose name means something else there."""
+        definitions = schema.pop("$defs", {})
+        names: dict[str, str] = {}
+        # A definition that refers to a renamed one differs in turn.
+        while not self._legacy and (
+            clashes := [
+                name
+                for name, definition in definitions.items()
+                if name not in names and name in self._definitions and self._definitions[name] != _renamed(definition, names)
+            ]
+        ):
+            for name in clashes:
+                names[name] = self._free_name(name, {*definitions, *names.values()})
+        self._definitions.update({names.get(name, name): _renamed(found, names) for name, found in definitions.items()})
+        adopted: Schema = _renamed(schema, names)
+        return adopted
+
+    def _free_name(self, name: str, taken: Collection[str] = ()) -> str:
+        candidates = itertools.chain([name], (f"{name}_{n}" for n in itertools.count(2)))
+        return next(free for free in candidates if free not in self._definitions and free not in taken)
 
     def _mapping(self, hint: Any) -> Shape:
         schema, load = self.describe(hint)
@@ -118,29 +213,27 @@ class Hints:
     def _class(self, cls: type[Any]) -> Shape | None:
         if issubclass(cls, Enum):
             return Shape(_choices([member.value for member in cls]), cls)
-        if cls is datetime:
-            return Shape({"type": "string", "format": "date-time"}, _datetime)
-        if cls is date:
-            return Shape({"type": "string", "format": "date"}, date.fromisoformat)
-        if cls is UUID:
-            return Shape({"type": "string", "format": "uuid"}, UUID)
-        if hasattr(cls, "model_json_schema"):  # Pydantic's
-            schema = cls.model_json_schema(mode="serialization" if self._output else "validation")
-            self._definitions.update(schema.pop("$defs", {}))
-            return Shape(schema, cls.model_validate)
+        if cls in _STANDARD:
+            return Shape(dict(_STANDARD[cls].schema), _STANDARD[cls].load)
+        if hasattr(cls, "model_json_schema"):
+            return self._pydantic(cls)
+        if not self._legacy and (hasattr(cls, "__get_pydantic_core_schema__") or hasattr(cls, "__pydantic_fields__")):
+            return self._pydantic(cls)
         if dataclasses.is_dataclass(cls) or hasattr(cls, "__required_keys__"):
             return self._maybe_recursive(cls)
         return None
 
     def _maybe_recursive(self, cls: type[Any]) -> Shape:
         if (described := self._open.get(cls)) is not None:
-            self._recursive.add(cls)
-            return Shape({"$ref": f"#/$defs/{cls.__name__}"}, lambda value: described[0].load(value))
+            if cls not in self._recursive:
+                self._recursive[cls] = cls.__name__ if self._legacy else self._free_name(cls.__name__)
+                self._definitions[self._recursive[cls]] = {}
+            return Shape({"$ref": _DEFS + self._recursive[cls]}, lambda value: described[0].load(value))
         self._open[cls] = []
         shape = self._fields(cls)
         self._open.pop(cls).append(shape)
         if cls in self._recursive:
-            self._definitions[cls.__name__] = shape.schema
+            self._definitions[self._recursive[cls]] = shape.schema
         return shape
 
     def _fields(self, cls: type[Any]) -> Shape:
@@ -151,39 +244,21 @@ class Hints:
             keys = {name for name in hints if marks[name] == "Required" or name in cls.__required_keys__}
             return self.record(hints, {name for name in keys if marks[name] != "NotRequired"})
         fields = [f for f in dataclasses.fields(cls) if f.init or self._output]
-        required = [f.name for f in fields if f.default is f.default_factory]  # Both are MISSING.
-        schema, load = self.record({f.name: hints[f.name] for f in fields}, required)
+        missing = dataclasses.MISSING
+        defaults = {f.name: f.default for f in fields if f.default is not missing or f.default_factory is not missing}
+        schema, load = self.arguments({f.name: hints[f.name] for f in fields}, defaults)
         return Shape(schema, lambda value: cls(**load(value)))
 
 
-def plain(value: Any) -> Any:
-    """Makes JSON of what a hint can describe, and leaves the rest as it is."""
-    if isinstance(value, Enum):
-        return value.value
-    if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        return [plain(item) for item in value]
-    if isinstance(value, datetime):
-        return _json.instant(value)
-    if isinstance(value, date | UUID):
-        return str(value)
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json", by_alias=True)
-    if dataclasses.is_dataclass(value):
-        return {f.name: plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
-    return value
-
-
-def _annotated(shape: Shape, notes: Iterable[object]) -> Shape:
-    """A text describes the value, and a dict adds keywords."""
-    schema = dict(shape.schema)
-    for note in notes:
-        if isinstance(note, str):
-            schema["description"] = note
-        elif isinstance(note, dict):
-            schema.update(note)
-    return Shape(schema, shape.load)
+def _renamed(schema: Any, names: Mapping[str, str]) -> Any:
+    if isinstance(schema, dict):
+        return {key: _renamed(value, names) for key, value in schema.items()}
+    if isinstance(schema, list):
+        return [_renamed(value, names) for value in schema]
+    # References are under $ref, and in a discriminator's mapping.
+    if isinstance(schema, str) and schema.startswith(_DEFS) and (name := schema.removeprefix(_DEFS)) in names:
+        return _DEFS + names[name]
+    return schema
 
 
 def _choices(values: Collection[Any]) -> Schema:
@@ -197,7 +272,7 @@ def _resembles(value: Any, schema: Schema) -> bool:
     """Whether a value is of this member of a union. The server has checked that it is of one."""
     kind = {**_SCALARS, dict: "object", list: "array"}[type(value)]
     kinds = {kind, "integer", "number"} if kind == "integer" or (kind == "number" and value.is_integer()) else {kind}
-    if schema.get("type", kind) not in kinds or value not in schema.get("enum", [schema.get("const", value)]):
+    if kinds.isdisjoint(_listed(schema.get("type", kind))) or value not in schema.get("enum", [schema.get("const", value)]):
         return False
     if kind != "object":
         return True
@@ -208,7 +283,22 @@ def _resembles(value: Any, schema: Schema) -> bool:
     )
 
 
-def _datetime(text: str) -> datetime:
-    # Before Python 3.11, fromisoformat takes no Z, and only 3 or 6 digits after the point.
-    text = re.sub(r"\.\d+", lambda digits: digits[0][:7].ljust(7, "0"), text.upper())
-    return datetime.fromisoformat(text.replace("Z", "+00:00"))
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _decimal(value: object) -> Decimal:
+    try:
+        return Decimal(str(value))
+    except InvalidOperation:
+        raise ValueError(f"{value!r} is not a number") from None
+
+
+_STANDARD: dict[type, Shape] = {
+    datetime: Shape({"type": "string", "format": "date-time"}, lambda text: datetime.fromisoformat(_json.iso(text))),
+    date: Shape({"type": "string", "format": "date"}, date.fromisoformat),
+    time: Shape({"type": "string"}, lambda text: time.fromisoformat(_json.iso(text))),
+    timedelta: Shape({"type": "number"}, lambda seconds: timedelta(seconds=seconds)),
+    UUID: Shape({"type": "string", "format": "uuid"}, UUID),
+    Decimal: Shape({"anyOf": [{"type": "number"}, {"type": "string"}]}, _decimal),
+}

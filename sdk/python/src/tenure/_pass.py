@@ -1,276 +1,330 @@
-"""One call of a handler, from the top, under one lease.
+"""One call of a handler, from the top, under one lease. docs/journal.md has the rules that this follows.
 
-Whatever the handler does with what is raised at it, a wait is not lost, a
-finished step is not run again, and the lease ends with exactly one outcome.
+A pass never blocks and does no I/O: its scheduler blocks the handler's threads or tasks, its feed
+talks to the server, and its supervisor keeps the time. All of them hold the lease's lock to call it.
 """
 
 from __future__ import annotations
 
-import json
-import logging
-import math
-import threading
 import time
-import traceback
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, Protocol
 
-from . import _json, models
+from . import _failures, _json, _values, models
+from ._branches import Branch, Failures
+from ._calls import Call, Signal, Try, current_try
 from ._cancellation import Cancellation
-from ._client import Client
-from ._errors import APIError, Interrupted, PermanentError, TenureError
-from ._request import backoff, passing
-from ._upload import Content
+from ._classes import Classes
+from ._errors import Interrupted, PermanentError, TenureError, log
+from ._feed import Feed
+from ._journal import Entry, Journal
+from ._lease import Lease
+from ._openings import Openings
+from ._order import Order
+from ._retry import StepOptions
 
-T = TypeVar("T")
+UNDO_PREFIX = "undo:"
 
-log = logging.getLogger("tenure")
 
-MISSING: Any = object()
-"""The checkpoint of a key that has none. None is a value like any other."""
+class Scheduler(Protocol):
+    """Runs a handler in threads or in tasks, and knows when the code that a delivery woke is blocked again."""
 
-# Bounds how long a handler that takes no steps goes without hearing of a cancel.
-_SLOWEST_BEAT = 3.0
-# Lets quick reports, and those of replayed steps, share one write.
-_PROGRESS_DELAY = 0.1
-# The server is silent while it makes a large file durable.
-_ARTIFACT_SILENCE = 300.0
+    def branch(self) -> Branch:
+        """The caller's."""
+
+    def all_joined(self, branch: Branch) -> bool: ...
+
+    def advance(self) -> None:
+        """Has the pass deliver what it can, each time that the handler has come to rest."""
+
+    def at_rest(self) -> bool: ...
+
+    def grace(self) -> float:
+        """How long a handler at rest may be silent and still be at work."""
+
+
+class Observer:
+    """Hears of what a pass does. The test kit has its own."""
+
+    def __init__(self, run_id: str) -> None:
+        self._run_id = run_id
+
+    def asked(self, call: Call) -> None: ...
+
+    def delivered(self, entry: Entry) -> None: ...
+
+    def failed(self, attempt: int, error: BaseException) -> None:
+        log.error("attempt %d of run %s failed", attempt, self._run_id, exc_info=error)
+
+    def passed_over(self, entries: list[Entry]) -> None:
+        keys = ", ".join(repr(entry.key) for entry in entries[:10]) + (", ..." if len(entries) > 10 else "")
+        log.warning(
+            "run %s has results for %s, which the handler did not ask for in turn: has its code changed?", self._run_id, keys
+        )
+
+    def wait_inside_step(self, step: str, wait: str) -> None:
+        log.warning("run %s reached the wait %r inside the step %r, which may run again from its top", self._run_id, wait, step)
 
 
 @dataclass(frozen=True)
-class _Halt:
-    """Why a pass must end. With neither field set, it waits or gives the run back."""
-
-    failure: PermanentError | None = None
-    lost: TenureError | None = None
+class Undo:
+    function: Callable[[], Any]
+    options: StepOptions
 
 
 class Pass:
-    def __init__(self, client: Client, lease: models.Lease, draining: Cancellation, asked: float) -> None:
-        self.lease = lease
-        self.cancellation = Cancellation()
-        self._token = lease["lease_token"]
-        self._patience = max(lease["lease_seconds"], 10)
-        self._client = client.with_options(timeout=self._patience)
-        self._draining = draining
-        # When the call was sent that granted or last renewed the lease.
-        self._renewed = asked
+    def __init__(self, lease: Lease, journal: Journal, draining: Cancellation, observer: Observer) -> None:
+        self.lease, self.journal, self.observer, self._draining = lease, journal, observer, draining
+        self.lock = lease.lock
+        self.scheduler: Scheduler
+        """Set before the handler is called."""
+        self.attempt = lease.granted["attempt"]
+        self.replay_only = lease.head["undoing"]
+        """Set for the replay that finds a run's undo steps."""
+        self.classes, self.failures = Classes(), Failures()
+        self.undos: dict[str, Undo] = {}
 
-        self._changed = threading.Condition()
+        self.open: dict[str, Call] = {}
+        """The calls whose outcome the handler has neither taken nor given up."""
+        self.blocked: dict[str, Call] = {}
+        """Those of them that wait for a signal."""
+        self.tries: set[Try] = set()
+        self.feed = Feed(lease, journal, self._received, self._refused)
+        self.order = Order(journal, self.blocked, self._is_unneeded)
+        self.openings = Openings(self)
+        self.recent: dict[str, None] = {}
+        """The keys of this lease's failures and closings since a step or a wait last began."""
         self._used: set[str] = set()
-        self._waits: list[models.Wait] = []
-        self._halted: _Halt | None = None
-        self._steps_in_flight = 0
-        self._progress: models.Progress | None = None
-        self._outcome: tuple[Any, BaseException | None] | None = None
-        self._abandoned = False
+        self._given_up: set[str] = set()
 
-    def checkpoint(self, key: str) -> Any:
-        """Takes a key for this pass and gives its checkpoint, or MISSING."""
-        with self._changed:
-            if self._halted:
-                raise Interrupted
-            if not (isinstance(key, str) and 0 < len(key.encode(errors="replace")) <= 512):
-                self.abort("invalid_key", f"a key must be a text of 1 to 512 bytes, and one is {key!r:.80}")
-            if key in self._used:
-                self.abort("duplicate_key", f"key {key!r} is used twice in one pass: each step and wait needs its own")
-            self._used.add(key)
-        if self.is_large(key):
-            return self.write("invalid_checkpoint", f"reading checkpoint {key!r}", self._client.read_checkpoint, key=key)["value"]
-        return self.lease["checkpoints"].get(key, MISSING)
+        self.began = self.last_active = time.monotonic()
+        self.last_outcome = -float("inf")
+        self.last_was_delivery = False
+        self.interrupted = False
+        self.mistake: PermanentError | None = None
+        """What no retry would mend. It fails the run, whatever the handler does afterwards."""
+        self.outcome: tuple[Any, BaseException | None] | None = None
+        """What the handler returned or raised."""
+        self.ended_freely = False
+        """Whether it did so without having been interrupted."""
 
-    def is_large(self, key: str) -> bool:
-        return key in self.lease["large_checkpoints"]
+    def stopping(self) -> bool:
+        return self._draining.cancelled or self.lease.cancel_requested or self.lease.cancellation.cancelled
 
-    def in_doubt(self) -> bool:
-        return not self.cancellation.cancelled and time.monotonic() - self._renewed >= self.lease["lease_seconds"]
-
-    def confirm(self) -> None:
-        """Renews a lease that may have run out, so that a worker that was paused begins no step that another has finished."""
-        while self.in_doubt():
-            self._beat(None)
-
-    @contextmanager
-    def step(self) -> Iterator[None]:
-        """Surrounds a step's work and its saving. The lease does not end meanwhile."""
-        with self._changed:
-            if self._halted or self._draining.cancelled or self.cancellation.cancelled:
-                self.interrupt()
-            self._steps_in_flight += 1
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._steps_in_flight -= 1
-                if self._outcome:
-                    self._changed.notify()
-
-    def save(self, key: str, result: object) -> Any:
-        """Gives what a later pass will get, so that what JSON changes is noticed at once."""
-        what = f"the result of step {key!r}"
-        value = self.as_json("invalid_checkpoint", what, result)
-        self._hear(self.write("invalid_checkpoint", what, self._client.save_checkpoint, key=key, value=value))
-        return value
-
-    def save_artifact(self, name: str, content: Content) -> models.Artifact:
-        """A refusal is the handler's to deal with, unless it is of the lease."""
-        if self._halted:
+    def begin(self, key: str, options: StepOptions, waits: list[models.Wait]) -> Call:
+        """Asks for a wait, or with no waits for a step. The caller then blocks until the call has a signal."""
+        outer = current_try.get()
+        if outer is not None and (outer.owner is not self or (outer.over and not outer.timed_out)):
+            outer = None
+        if self.interrupted or self.lease.lost or (outer is not None and outer.timed_out):
+            if outer is not None:
+                outer.interrupted = True
             raise Interrupted
-        patient = self._client.with_options(timeout=_ARTIFACT_SILENCE, max_retries=4, cancellation=self.cancellation)
-        try:
-            return patient.save_artifact(content, lease_token=self._token, name=name)
-        except APIError as error:
-            if error.code != "lease_lost":
-                raise
-            self._lose(error)
-            raise Interrupted from None
+        self._claim(key)
+        call = self.open[key] = Call(key, self.scheduler.branch(), outer, options, waits)
+        self.last_active, self.last_was_delivery = call.asked, False
+        self.observer.asked(call)
+        entry = self.journal.latest.get(key)
+        is_over = entry is not None and entry.kind != "retry"
+        if outer is not None:
+            outer.inner.append(call)
+        elif self.outcome is None and not self.replay_only and (is_over or not self.stopping()):
+            self._move_on(call.branch)
+        call.branch.open_calls += 1
+        self.block(call)
+        if entry is None or not is_over:
+            call.tries = entry.tries if entry else 0
+            self.openings.start(call)
+        elif self.order.ask(entry) or (outer is not None and self.outcome is not None):
+            self.deliver(entry)
+        return call
 
-    def as_json(self, code: str, what: str, value: object) -> Any:
-        try:
-            return json.loads(_json.encode(value))
-        except (TypeError, ValueError, RecursionError) as error:
-            self.abort(code, f"{what} cannot be JSON: {error}")
+    def _claim(self, key: str) -> None:
+        limit = 512 + (len(UNDO_PREFIX) if self.lease.head["undoing"] else 0)
+        if not (isinstance(key, str) and 0 < len(key.encode(errors="replace")) <= limit and _json.storable(key) == key):
+            self.abort("invalid_key", f"a key must be a text of 1 to 512 bytes, and one is {key!r:.80}")
+        if key in self._used:
+            self.abort("duplicate_key", f"key {key!r} is used twice in one pass: each step and wait needs its own")
+        self._used.add(key)
+        self._given_up.discard(key)
 
-    def outcomes(self, waits: Sequence[models.Wait]) -> list[Any] | None:
-        """The waits' outcomes if all are over. Otherwise the run will wait for the rest."""
-        outcomes = [self.checkpoint(wait["key"]) for wait in waits]
-        still_open = [wait for wait, outcome in zip(waits, outcomes, strict=True) if outcome is MISSING]
-        with self._changed:
-            self._waits += self.as_json("invalid_wait", "a wait", still_open)
-        return None if still_open else outcomes
+    def _move_on(self, branch: Branch) -> None:
+        """What came before a new step or wait has been acted on, and must be stored before that begins."""
+        self.openings.send_closings()
+        self.recent.clear()
+        if self.failures.unsettled:
+            for key in self.failures.settle(branch, self.scheduler.all_joined(branch)):
+                self.openings.send_first({"kind": "settle", "key": key})
 
-    def report(self, fraction: float, message: str) -> None:
-        with self._changed:
-            if self._progress is None:
-                self._changed.notify()
-            self._progress = {"fraction": min(fraction, 1) if fraction > 0 else 0, "message": str(message)[:1024]}
+    def block(self, call: Call) -> None:
+        call.signal, self.blocked[call.key] = None, call
+        if call.outer is not None:
+            call.outer.blocked_on += 1
 
-    def interrupt(self) -> NoReturn:
-        self._halt(_Halt())
-        raise Interrupted
+    def _unblock(self, call: Call) -> None:
+        if self.blocked.get(call.key) is call:
+            del self.blocked[call.key]
+            if call.outer is not None:
+                call.outer.blocked_on -= 1
+
+    def signal(self, call: Call, signal: Signal) -> None:
+        self._unblock(call)
+        if signal is Signal.INTERRUPT and call.outer is not None:
+            call.outer.interrupted = True
+        call.signal = signal
+        if (wake := call.wake) is not None:
+            call.wake = None
+            wake()
+
+    def next_entry(self) -> Entry | None:
+        """What can be delivered. Once the handler has ended, only steps in flight are given anything."""
+        if self.interrupted:
+            return None
+        if self.outcome is None:
+            return self.order.ready()
+        inner = (self.journal.latest.get(key) for key, call in self.blocked.items() if call.outer is not None)
+        return next((entry for entry in inner if entry is not None and entry.kind == "value"), None)
+
+    def deliver(self, entry: Entry) -> None:
+        call = self.blocked[entry.key]
+        call.entry = entry
+        self.order.delivered(entry)
+        self.last_active, self.last_was_delivery = time.monotonic(), True
+        if call.waits:
+            self.last_outcome = self.last_active
+            if self.attempt > 1 and entry.seq > self.lease.head["seq"] and not self._may_be_failing():
+                self.attempt = 1
+                self.feed.send({"kind": "restart"})
+        self.observer.delivered(entry)
+        self.signal(call, Signal.DELIVER)
+
+    def _may_be_failing(self) -> bool:
+        return self.replay_only or bool(self.failures.unsettled) or any(not call.waits for call in self.open.values())
+
+    def take(self, call: Call) -> Entry:
+        """Ends a call that has its last signal. Raises Interrupted, or else gives what was delivered."""
+        self.close(call)
+        if call.signal is Signal.INTERRUPT or call.entry is None:
+            raise Interrupted
+        if call.entry.kind != "value" and call.entry.seq > self.lease.head["seq"]:
+            self.recent[call.key] = None
+        return call.entry
+
+    def result(self, call: Call, entry: Entry) -> Any:
+        """Raises a step's failure. It is called without the lock, since it may run code of the program's classes."""
+        if entry.kind != "failure":
+            return _values.load(entry.value(), entry.hint, self.classes)
+        error = call.error if call.error is not None else _failures.load(call.key, entry.error or {}, entry.hint, self.classes)
+        with self.lock:
+            self.failures.add(entry, error, call.branch)
+        raise error
+
+    def close(self, call: Call) -> None:
+        self._unblock(call)
+        if self.open.get(call.key) is call:
+            del self.open[call.key]
+            call.branch.open_calls -= 1
+            self.openings.forget(call)
+
+    def give_up(self, call: Call, by_clock: bool = False) -> None:
+        """For a call whose task was cancelled. by_clock says that no delivery can have led to that."""
+        if self.open.get(call.key) is not call:
+            return
+        self.close(call)
+        self._given_up.add(call.key)
+        self.last_active, self.last_was_delivery = time.monotonic(), True
+        entry = self.journal.latest.get(call.key)
+        kind = entry.kind if entry else "retry"
+        if self.interrupted or self.replay_only or self.outcome is not None or self.lease.cancellation.cancelled:
+            return
+        if call.recorded and call.error is not None:
+            self.recent[call.key] = None
+        elif kind != "closed" and (call.waits or (kind == "retry" and not call.recorded and call.outer is None)):
+            # The timer of an asyncio.timeout may be as old as the pass, and a replay must wait for it again.
+            self.openings.hold_closing(call.key, self.last_active - (self.began if by_clock else call.asked))
+
+    def free_inner_keys(self, attempt: Try) -> None:
+        """The step's next try asks for them again."""
+        for call in attempt.inner:
+            if attempt.timed_out and self.blocked.get(call.key) is call:
+                self.signal(call, Signal.INTERRUPT)
+                self.close(call)
+            if call.key not in self.open:
+                self._used.discard(call.key)
+
+    def declare_undo(self, key: str, undo: Undo) -> None:
+        if not (self.undos or self.lease.head["undo_declared"]):
+            self.openings.send_first({"kind": "undo"})
+        self.undos[key] = undo
+
+    def _is_unneeded(self, entry: Entry) -> bool:
+        if entry.key in self._given_up or (self.replay_only and entry.key.startswith(UNDO_PREFIX)):
+            return True
+        if entry.inside is None:
+            return False
+        # Only a try of the step around it can ask for it.
+        outer, around = self.open.get(entry.inside), self.journal.latest.get(entry.inside)
+        is_over = around is not None and around.kind != "retry"
+        return outer is None or is_over or outer.recorded or self.replay_only or entry.inside in self.openings.open_waits
+
+    def _received(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            if entry.seq > self.lease.head["seq"]:
+                self.openings.ended(entry)
+                if entry.kind == "part":
+                    self.last_outcome = time.monotonic()
+        self.advance()
+
+    def _refused(self, record: models.Record, error: TenureError) -> None:
+        if record["kind"] in ("wait", "close"):
+            self.fail("invalid_wait", f"the handler's wait was refused: {error}")
+        else:
+            self.fail("invalid_checkpoint", f"the result of step {record.get('key')!r} was refused: {error}")
+
+    def advance(self) -> None:
+        """Is called after each change, by whoever made it."""
+        if self.blocked:
+            self.openings.advance()
+            self.scheduler.advance()
+        self.alert_supervisor()
+
+    def alert_supervisor(self) -> None:
+        """Leaves it asleep through a plain run of steps, where it has nothing to decide."""
+        may_be_stuck = self.blocked and self.feed.stored == self.feed.queued
+        if may_be_stuck or self.outcome is not None or self.interrupted or self.openings.need_timers():
+            self.lease.changed.notify()
+
+    def in_flight(self) -> bool:
+        """Whether a step is at work, or about to be. One that is blocked on an inner wait is not."""
+        return any(not attempt.blocked_on for attempt in self.tries)
+
+    def interrupt(self) -> None:
+        if not self.interrupted:
+            self.interrupted, self.last_active = True, time.monotonic()
+            for call in list(self.blocked.values()):
+                if call.error is not None:  # Its failure is stored, and the handler has not gone past it.
+                    self.recent[call.key] = None
+                self.signal(call, Signal.INTERRUPT)
+            self.lease.changed.notify()
+
+    def fail(self, code: str, message: str) -> None:
+        with self.lock:
+            if self.mistake is None and not self.interrupted:
+                self.mistake = PermanentError(code, message)
+            self.interrupt()
+            self.lease.changed.notify()
 
     def abort(self, code: str, message: str) -> NoReturn:
         """Fails the run for a mistake in the handler that no retry would mend."""
-        self._halt(_Halt(failure=PermanentError(code, message)))
+        self.fail(code, message)
         raise Interrupted(message)
 
-    def write(self, code: str, what: str, method: Callable[..., T], **fields: Any) -> T:
-        """Calls the server in mid-lease. If that fails, so does the pass."""
-        try:
-            return self._ask(method, **fields)
-        except TenureError as error:
-            if _final(error):
-                self.abort(code, f"{what} was refused: {error}")
-            self._lose(error)
-            raise Interrupted from error
-
-    def returned(self, result: object, error: BaseException | None) -> None:
-        with self._changed:
-            self._outcome = (result, error)
-            self._changed.notify()
-
-    def abandon(self) -> None:
-        """Ends the lease now, whether or not the handler has returned."""
-        self._halt(_Halt())
-        with self._changed:
-            self._abandoned = True
-            self._changed.notify()
-        self.cancellation.cancel()
-
-    def supervise(self) -> None:
-        """Renews the lease until the handler has returned, and then ends it."""
-        interval = min(self.lease["lease_seconds"] / 3, _SLOWEST_BEAT)
-        over = False
-        while not over:
-            with self._changed:
-                self._changed.wait_for(lambda: self._over() or self._progress, interval)
-                over = self._changed.wait_for(self._over, _PROGRESS_DELAY if self._progress else 0)
-                progress, self._progress = self._progress, None
-            if progress or not over:
-                self._beat(progress)
-        try:
-            self._finish()
-        except TenureError as error:
-            log.warning("the lease on run %s ended without its outcome: %s", self.lease["run_id"], error)
-
-    def _over(self) -> bool:
-        return self._abandoned or (self._outcome is not None and self._steps_in_flight == 0)
-
-    def _beat(self, progress: models.Progress | None) -> None:
-        if self._halted and self._halted.lost:
-            return
-        # One frontend that hangs must not use up the lease.
-        hasty = self._client.with_options(timeout=max(self.lease["lease_seconds"] / 3, 1))
-        try:
-            sent = time.monotonic()
-            self._hear(self._ask(hasty.heartbeat_lease, progress=progress))
-            self._renewed = sent
-        except TenureError as error:
-            self._lose(error)
-
-    def _hear(self, state: models.LeaseState) -> None:
-        if state["cancel_requested"]:
-            self.cancellation.cancel()
-
-    def _lose(self, error: TenureError) -> None:
-        self._halt(_Halt(lost=error))
-        self.cancellation.cancel()
-
-    def _halt(self, reason: _Halt) -> None:
-        with self._changed:
-            self._halted = self._halted or reason
-
-    def _finish(self) -> None:
-        """Why the pass was halted outranks what the handler made of that."""
-        with self._changed:
-            halted, self._halted = self._halted, self._halted or _Halt()
-        result, error = self._outcome or (None, None)
-        if halted and halted.lost:
-            raise halted.lost
-        if halted and halted.failure:
-            self._fail(halted.failure)
-        elif self._waits:
-            self._end("invalid_wait", "the handler's wait", self._client.suspend_lease, waits=self._waits)
-        elif halted or (error is not None and self.cancellation.cancelled):
-            self._ask(self._client.release_lease)
-        elif error is not None:
-            self._fail(error)
-        else:
-            self._end("invalid_result", "the handler's result", self._client.complete_lease, result=result)
-
-    def _end(self, code: str, what: str, method: Callable[..., object], **fields: Any) -> None:
-        try:
-            self._ask(method, **fields)
-        except APIError as error:
-            if not _final(error):
-                raise
-            self._fail(PermanentError(code, f"{what} was refused: {error}"))
-
-    def _fail(self, error: BaseException) -> None:
-        log.error("attempt %d of run %s failed", self.lease["attempt"], self.lease["run_id"], exc_info=error)
-        if isinstance(error, PermanentError):
-            code, message = str(error.code), str(error)
-        else:
-            code, message = "handler_error", "".join(traceback.format_exception_only(error)).strip()
-        report = {"code": code[:128], "message": message[:8192]}
-        self._ask(self._client.fail_lease, error=report, retryable=not isinstance(error, PermanentError))
-
-    def _ask(self, method: Callable[..., T], **fields: Any) -> T:
-        """Repeats a call for as long as the lease could still be good."""
-        failures, give_up = 0, math.inf
-        while True:
-            try:
-                return method(lease_token=self._token, **fields)
-            except TenureError as error:
-                failures, give_up = failures + 1, min(give_up, time.monotonic() + self._patience)
-                pause = backoff(failures, error, first=0.05, longest=2)
-                if not passing(error) or time.monotonic() + pause > give_up:
-                    raise
-                time.sleep(pause)
-
-
-def _final(error: TenureError) -> bool:
-    """Whether the server will never take what the handler made."""
-    return isinstance(error, APIError) and not error.retryable and error.code not in ("lease_lost", "unauthenticated", "internal")
+    def handler_ended(self, result: object, error: BaseException | None) -> None:
+        with self.lock:
+            self.outcome, self.ended_freely = (result, error), not (self.interrupted or self.lease.abandoned)
+            if error is None:
+                self.openings.send_closings()
+            else:
+                self.openings.drop_closings()
+            self.advance()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
 import logging
 import os
 import queue
@@ -17,10 +16,12 @@ from types import FrameType
 from typing import Any, TypeVar, overload
 
 from ._client import Client
-from ._handler import Handler
+from ._errors import log
+from ._handler import Handler, description_of, name_of
 from ._hints import Schema
-from ._pass import log
-from ._serving import Serving, spawn
+from ._loop import own_loop, tracking_tasks
+from ._retry import Retry
+from ._serving import Serving
 from ._settings import Credential
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -70,6 +71,7 @@ class Worker:
         max_attempts: int | None = None,
         initial_backoff: float | None = None,
         max_backoff: float | None = None,
+        step_retry: Retry | None = None,
         lease_seconds: float | None = None,
         input_schema: Schema | None = None,
         output_schema: Schema | None = None,
@@ -85,11 +87,12 @@ class Worker:
         max_attempts: int | None = None,
         initial_backoff: float | None = None,
         max_backoff: float | None = None,
+        step_retry: Retry | None = None,
         lease_seconds: float | None = None,
         input_schema: Schema | None = None,
         output_schema: Schema | None = None,
     ) -> F | Callable[[F], F]:
-        """Serve a function that takes a Context, or an AsyncContext, and the fields of a run's input.
+        """Serve a callable that takes a Context, or an AsyncContext, and the fields of a run's input.
 
         Args:
             name: The function's by default.
@@ -98,24 +101,26 @@ class Worker:
             mcp: Offer the handler as an MCP task tool.
             max_attempts: Between two waits. 3 by default.
             initial_backoff, max_backoff: The pause after a failure doubles from 1 to 60 seconds by default.
+            step_retry: For every step, unless ctx.with_options gives another. A step is tried once by default.
             lease_seconds: How long the worker may be silent before a run goes to another. 30 by default.
             input_schema, output_schema: In place of those that the type hints give.
         """
 
         def add(function: F) -> F:
-            key = (name or function.__name__, version)
+            key = (name or name_of(function), version)
             if key in self._handlers:
                 raise ValueError(f"the worker already has version {version} of handler {key[0]!r}")
             registration = {
                 "version": version,
-                "description": inspect.getdoc(function) if description is None else description,
+                "description": description_of(function) if description is None else description,
                 "mcp": mcp,
                 "retry": {"max_attempts": max_attempts, "initial_seconds": initial_backoff, "max_seconds": max_backoff},
                 "lease_seconds": lease_seconds,
                 "input_schema": input_schema,
                 "output_schema": output_schema,
             }
-            self._handlers[key] = Handler(function, key[0], registration)
+            self._handlers[key] = Handler(function, key[0], registration, step_retry)
+            self._handlers[key].mark_function()
             return function
 
         if function is not None and not callable(function):
@@ -128,23 +133,13 @@ class Worker:
         Each run in hand then finishes its step and is given back, which uses no attempt. This
         waits for a server that is down, and raises APIError if it refuses a handler or the key.
         """
-        loop = asyncio.new_event_loop()
-
-        def turn() -> None:
-            loop.run_forever()
-            loop.close()
-
-        spawn(turn)
-        try:
-            with self._stopping_on_signals():
-                self._serve(loop)
-        finally:
-            loop.call_soon_threadsafe(loop.stop)
+        with own_loop() as loop, self._stopping_on_signals():
+            self._serve(loop)
 
     async def run_async(self) -> None:
         """Like run, with async handlers on the caller's loop. Cancelling it stops the worker too."""
         loop = asyncio.get_running_loop()
-        with self._stopping_on_signals(), ThreadPoolExecutor(1) as thread:
+        with self._stopping_on_signals(), tracking_tasks(loop), ThreadPoolExecutor(1) as thread:
             serving = loop.run_in_executor(thread, self._serve, loop)
             try:
                 await asyncio.shield(serving)

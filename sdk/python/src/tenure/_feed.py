@@ -1,0 +1,158 @@
+"""Sends a pass's records, and keeps its copy of the journal up to date."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+from . import models
+from ._cancellation import Cancellation
+from ._errors import TenureError
+from ._journal import Entry, Journal
+from ._lease import Lease, refused, spawn
+
+BATCH_BYTES = 3 << 20
+_BATCH_RECORDS = 1000
+# A server that is shutting down answers a poll at once.
+_EMPTY_POLL_PAUSE = 0.05
+
+
+class Feed:
+    """Its methods are called with the lease's lock held, except catch_up, and it holds that lock when it calls back."""
+
+    def __init__(
+        self,
+        lease: Lease,
+        journal: Journal,
+        on_entries: Callable[[list[Entry]], None],
+        on_refusal: Callable[[models.Record, TenureError], None],
+    ) -> None:
+        self._lease, self._journal, self._on_entries, self._on_refusal = lease, journal, on_entries, on_refusal
+        self.queued = self.stored = 0
+        """Counts of records. One that was refused counts as stored."""
+        self.due = math.inf
+        """When the first open wait runs out of time, by the monotonic clock."""
+        self._queue: deque[tuple[models.Record, int]] = deque()
+        self._outcomes: dict[str, models.Record] = {}
+        self._has_work = threading.Condition(lease.lock)
+        self._closed = Cancellation()
+        self._writing = self._polling = self._wants_outcomes = False
+
+    def send(self, record: models.Record, size: int = 0) -> int:
+        """Gives the value that `stored` will have once this record is."""
+        if record["kind"] in ("step", "failure"):
+            self._outcomes[record["key"]] = record
+        self._queue.append((record, size))
+        self.queued += 1
+        if not self._writing:
+            self._writing = True
+            spawn(self._write)
+        self._has_work.notify()
+        return self.queued
+
+    def watch(self, wanted: bool) -> None:
+        """Says whether a wait is open, so that a poll must bring its outcome."""
+        self._wants_outcomes = wanted
+        if wanted and not self._polling:
+            self._polling = True
+            spawn(self._poll)
+
+    def close(self) -> None:
+        """Leaves the journal to its next user."""
+        self._closed.cancel()
+        self._has_work.notify()
+
+    def catch_up(self) -> None:
+        """Reads what the cache lacks. If a wait is open it reads in any case, to learn when that is due."""
+        more = self._journal.seq < self._lease.head["seq"] or bool(self._lease.head["open_waits"])
+        while more:
+            page = self._lease.read(self._journal.seq)
+            self._take(page)
+            more = page.get("more", False) and self._journal.seq < self._lease.head["seq"]
+            self._lease.heartbeat()
+
+    def _write(self) -> None:
+        try:
+            while batch := self._next_batch():
+                self._store(batch)
+        except TenureError as error:
+            self._lease.lose(error)
+        except Exception as error:  # Such as that of a function which gives the key. The pass must not wait for ever.
+            self._lease.lose(_broken(error))
+
+    def _next_batch(self) -> list[models.Record]:
+        with self._has_work:
+            self._has_work.wait_for(lambda: self._queue or self._closed.cancelled)
+            batch: list[models.Record] = []
+            room = BATCH_BYTES
+            while self._queue and not self._closed.cancelled and len(batch) < _BATCH_RECORDS:
+                room -= self._queue[0][1]
+                if batch and room < 0:
+                    break
+                batch.append(self._queue.popleft()[0])
+            return batch
+
+    def _store(self, batch: list[models.Record]) -> None:
+        try:
+            page = self._lease.append(batch, self._journal.seq)
+        except TenureError as error:
+            if not refused(error):
+                raise
+            if len(batch) > 1:
+                for record in batch:
+                    self._store([record])
+                return
+            with self._lease.lock:
+                self.stored += 1
+                self._on_refusal(batch[0], error)
+            return
+        while page.get("more") and not self._closed.cancelled:
+            self._take(page)
+            page = self._lease.read(self._journal.seq)
+        self._take(page, stored=len(batch))
+
+    def _poll(self) -> None:
+        try:
+            while True:
+                with self._lease.lock:
+                    if not self._wants_outcomes or self._lease.cancellation.cancelled:
+                        self._polling = False
+                        return
+                page = self._lease.poll(self._journal.seq, self._closed)
+                if page["entries"] or page.get("cancel_requested"):
+                    self._take(page)
+                elif self._closed.wait(_EMPTY_POLL_PAUSE):
+                    return
+        except TenureError as error:
+            if not self._closed.cancelled:
+                self._lease.lose(error)
+        except Exception as error:
+            self._lease.lose(_broken(error))
+
+    def _take(self, page: models.JournalPage, stored: int = 0) -> None:
+        with self._lease.lock:
+            if self._closed.cancelled:
+                return
+            entries, journal = page["entries"], self._journal
+            # An answer that another has overtaken knows nothing of the timers that were set meanwhile.
+            if stored or not entries or entries[-1]["seq"] > journal.seq:
+                self.due = time.monotonic() + page.get("due_in_seconds", math.inf)
+            added = [
+                journal.add(entry, self._outcomes.pop(entry["key"]) if entry.get("own") else entry)
+                for entry in entries
+                if entry["seq"] > journal.seq
+            ]
+            self.stored += stored
+            self._lease.cancel_requested |= page.get("cancel_requested", False)
+            self._on_entries(added)
+        if page.get("cancel_requested"):
+            self._lease.cancellation.cancel()
+
+
+def _broken(cause: Exception) -> TenureError:
+    error = TenureError(f"the journal could not be read or written: {cause!r}")
+    error.__cause__ = cause
+    return error

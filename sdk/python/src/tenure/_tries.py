@@ -1,0 +1,93 @@
+"""What is recorded when a try of a step ends."""
+
+from __future__ import annotations
+
+import time
+from typing import Literal
+
+from . import _failures, _json, _values, models
+from ._calls import Signal, Try
+from ._errors import StepTimeout
+from ._pass import Pass
+from ._retry import pause_after
+
+
+def returned(current: Pass, attempt: Try, result: object) -> None:
+    """The handler gets the result back from JSON, as a later pass will, so what JSON changes is noticed at once."""
+    record = _record("step", attempt)
+    try:
+        record["value"], hint = _values.dump(result if attempt.call.options.keeps_result else None, current.classes)
+        if hint is not None:
+            record["hint"] = hint
+        size = len(_json.encode([record["value"], hint]))
+    except Exception as error:  # The program's own serializers may raise anything.
+        current.fail("invalid_checkpoint", f"the result of step {attempt.call.key!r} cannot be JSON: {error}")
+        return _end(current, attempt, None)
+    return _end(current, attempt, record, size)
+
+
+def raised(current: Pass, attempt: Try, error: BaseException) -> None:
+    """Raises the error again if it is not to be stored."""
+    call = attempt.call
+    if call.outer is not None or attempt.interrupted or current.lease.cancellation.cancelled:
+        with current.lock:
+            _forget(current, attempt)
+            current.close(call)
+            # Whatever the handler makes of an error that is in no journal must not end the run.
+            if call.outer is None:
+                current.interrupt()
+            current.advance()
+        raise error
+    retry = call.options.retry
+    if retry is not None and call.tries + 1 < retry.attempts and _failures.permanent(error) is None:
+        record = _record("retry", attempt)
+        record["after_seconds"] = max(pause_after(retry, call.tries + 1), _failures.retry_after(error))
+    else:
+        record = _record("failure", attempt)
+        record["hint"], call.error = _failures.dump(error, current.classes), error
+    record["error"] = {**_failures.report(error), "step": call.key}
+    _end(current, attempt, record, len(_json.encode(record)))
+
+
+def timed_out(current: Pass, attempt: Try) -> None:
+    attempt.timed_out = True
+    raised(current, attempt, StepTimeout(f"step {attempt.call.key!r} took longer than {attempt.call.options.timeout:g} s"))
+
+
+def cancelled(current: Pass, attempt: Try, by_clock: bool) -> None:
+    with current.lock:
+        _forget(current, attempt)
+        current.give_up(attempt.call, by_clock)
+        current.advance()
+
+
+def _record(kind: Literal["step", "failure", "retry"], attempt: Try) -> models.Record:
+    call, seconds = attempt.call, round(time.monotonic() - attempt.began, 6)
+    record: models.Record = {"kind": kind, "key": call.key, "tries": min(call.tries + 1, 1000), "seconds": seconds}
+    if call.outer is not None:
+        record["inside"] = call.outer.call.key
+    return record
+
+
+def _forget(current: Pass, attempt: Try) -> None:
+    attempt.over = True
+    current.tries.discard(attempt)
+    current.free_inner_keys(attempt)
+
+
+def _end(current: Pass, attempt: Try, record: models.Record | None, size: int = 0) -> None:
+    call = attempt.call
+    with current.lock:
+        if attempt.interrupted or current.lease.lost:
+            record = None
+            current.interrupt()
+        _forget(current, attempt)
+        if record is not None:
+            call.recorded = record["kind"] != "retry"
+            if not call.recorded:
+                current.openings.open_waits.add(call.key)
+            current.feed.send(record, size)
+        current.block(call)
+        if record is None or current.interrupted:
+            current.signal(call, Signal.INTERRUPT)
+        current.alert_supervisor()
