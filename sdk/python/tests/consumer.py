@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from tenure import APIError, AsyncContext, Client, Context, Question, Worker, models
+from tenure import APIError, AsyncContext, Client, Context, Question, Retry, Worker, models
 from tenure.aio import AsyncClient
 
 worker = Worker()
@@ -12,6 +12,8 @@ worker = Worker()
 def blocking(ctx: Context, count: int) -> str:
     text: str = ctx.step("text", "{} items".format, count)
     ctx.step("wrong", len, 5)  # type: ignore[arg-type]
+    patient: Context = ctx.with_options(retry=Retry(attempts=8), timeout=60)
+    patient.undo("text", len, 5)  # type: ignore[arg-type]
     return text if ctx.ask_all(Question("a", "A?", {"ok": bool}))[0].declined else ""
 
 

@@ -31,3 +31,18 @@ def test_run_is_worked_on_with_bare_leases(client):
     client.raise_execution_event(run_id, name="go")
     client.complete_lease(lease_token=lease(), result="done")
     assert client.wait_for_result(run_id) == "done"
+
+
+def test_run_is_worked_on_with_the_bare_journal(client):
+    def lease():
+        return client.acquire_lease(handler="manual", wait_seconds=60, journal=True)["lease_token"]
+
+    client.register_handler("manual")
+    run_id = client.start_run(handler="manual")["id"]
+
+    token = lease()
+    records = [{"kind": "step", "key": "one", "value": [1]}, {"kind": "wait", "wait": {"key": "go", "event": "go"}}]
+    [step] = client.append_journal(lease_token=token, records=records)["entries"]
+    assert client.park_lease(lease_token=token, after=step["seq"]) == {"status": "waiting"}
+    client.raise_execution_event(run_id, name="go", payload=2)
+    assert [entry["value"] for entry in client.read_journal(lease_token=lease())["entries"]] == [[1], {"payload": 2}]

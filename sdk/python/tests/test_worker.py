@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import pytest
 
-from tenure import APIError, PermanentError, Question, RunFailed, WaitTimeout, Worker
+from tenure import APIError, Client, PermanentError, Question, RunFailed, WaitTimeout, Worker
 
 PATIENCE = 90
 
@@ -29,10 +29,10 @@ def start(client, worker, serve):
     return start
 
 
-def waits_of(client, run_id):
+def await_suspension(client, run_id, keys):
     for entry in client.follow_run_history(run_id):
-        if entry["type"] == "suspended":
-            return entry["keys"]
+        if entry["type"] == "suspended" and entry["keys"] == keys:
+            return
     raise AssertionError(client.get_run(run_id))
 
 
@@ -75,7 +75,7 @@ def test_handler_that_catches_everything_loses_no_wait(client, start, caught):
         return amount
 
     run_id = start(job)
-    assert waits_of(client, run_id) == ["amount"]
+    await_suspension(client, run_id, ["amount"])
     client.raise_execution_event(run_id, name="amount", payload=7)
     assert client.wait_for_result(run_id) == 7
     assert paid == [7]
@@ -138,7 +138,7 @@ def test_async_handler_gathers_steps_and_waits(client, start):
         return [*gathered, await ctx.step("plain", lambda: 3), await ctx.ask("ok", "OK?", {"ok": bool})]
 
     run_id = start(job, {"n": 1})
-    assert waits_of(client, run_id) == ["kid", "go"]
+    await_suspension(client, run_id, ["go"])
     client.raise_execution_event(run_id, name="go", payload=2)
     client.wait_for_run(run_id, until="question")
     client.answer_question(run_id, question_id="ok", action="accept", payload={"ok": True})
@@ -273,6 +273,26 @@ def test_signal_stops_the_worker_and_reaches_the_programs_own_handler(client, wo
     worker.run()
     signal.signal(signal.SIGTERM, before)
     assert heard == [signal.SIGTERM]
+
+
+@pytest.mark.parametrize(("status", "detail"), [(400, "journal: unexpected property"), (503, "an older server is connected")])
+def test_worker_outlasts_a_server_that_has_no_journal_yet(client, key, serve, caplog, status, detail):
+    refusals = [APIError({"status": status, "detail": detail, "code": "", "request_id": "", "retryable": status == 503})]
+
+    class Upgrading(Client):
+        def acquire_lease(self, **fields):
+            if refusals:
+                raise refusals.pop()
+            return super().acquire_lease(**fields)
+
+    with Upgrading(api_key=key) as upgrading:
+        worker = Worker(client=upgrading, concurrency=2)
+        worker.handler(name="job")(lambda ctx: "done")
+        thread = serve(worker, "job")
+        assert client.wait_for_result(client.start_run(handler="job")["id"]) == "done"
+        worker.stop()
+        thread.join()
+    assert detail in caplog.text
 
 
 def test_refused_handler_stops_the_worker(client, worker):

@@ -21,6 +21,7 @@ _STACK_BYTES = 16000
 _MOST_CAUSES = 16
 _MOST_MEMBERS = 100
 _FIELD_BYTES = 64 << 10
+_HINT_BYTES = 1 << 20
 
 
 def members(error: BaseException) -> Sequence[BaseException]:
@@ -60,14 +61,14 @@ def permanent(error: BaseException) -> PermanentError | None:
 
 
 def retry_after(error: BaseException) -> float:
-    asked = [found.seconds for found in walk(error, implicit=False) if isinstance(found, RetryAfter)]
+    asked = [getattr(found, "seconds", 0.0) for found in walk(error, implicit=False) if isinstance(found, RetryAfter)]
     return min(max(asked, default=0), LONGEST_PAUSE)
 
 
 def report(error: BaseException) -> models.RunError:
     final = permanent(error)
     if final is not None:
-        code, message = str(final.code), _text(final)
+        code, message = str(getattr(final, "code", "handler_error")), _text(final)
     else:
         code, message = "handler_error", "".join(traceback.format_exception_only(type(error), error)).strip()
         if inner := [found for found in walk(error, implicit=False) if not members(found)] if members(error) else None:
@@ -99,6 +100,15 @@ def _text(error: BaseException) -> str:
 
 def dump(error: BaseException, classes: Classes) -> dict[str, Any]:
     """The hint of a failure: its class, its message, and those of its fields that can be stored."""
+    bare = {"class": classes.name(type(error)), "message": _text(error), "fields": {}}
+    with contextlib.suppress(Exception):  # The class's own code may raise anything.
+        hint = {**bare, **_contents(error, classes)}
+        if len(_json.encode(hint)) <= _HINT_BYTES:
+            return hint
+    return bare
+
+
+def _contents(error: BaseException, classes: Classes) -> dict[str, Any]:
     names = [
         name
         for cls in type(error).__mro__
@@ -106,18 +116,12 @@ def dump(error: BaseException, classes: Classes) -> dict[str, Any]:
         if isinstance(member, types.MemberDescriptorType) and not name.startswith("__") and getattr(error, name, None) is not None
     ]
     fields = {name: _field(getattr(error, name), classes) for name in ("args", *names, *vars(error))}
-    hint: dict[str, Any] = {
-        "class": classes.name(type(error)),
-        "message": _text(error),
-        "fields": {name: field for name, field in fields.items() if field is not None},
-    }
+    hint: dict[str, Any] = {"fields": {name: field for name, field in fields.items() if field is not None}}
     if members(error):
         hint["members"] = [dump(member, classes) for member in members(error)[:_MOST_MEMBERS]]
     elif _is_validation_error(type(error)):
         problems: Any = error
         hint["title"], hint["problems"] = problems.title, _field(json.loads(problems.json(include_url=False)), classes)
-    if len(_json.encode(hint)) > 16 * _FIELD_BYTES:
-        return {"class": hint["class"], "message": hint["message"], "fields": {}}
     return hint
 
 

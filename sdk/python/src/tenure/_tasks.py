@@ -23,7 +23,7 @@ from ._lease import spawn
 from ._loop import current_scheduler, is_joining
 from ._pass import Pass
 from ._retry import StepOptions
-from ._timing import BRANCH_GRACE, GRACE
+from ._timing import BRANCH_GRACE, GRACE, LOCAL_TIMER
 
 # Bounds the wait for a branch that spins on asyncio.sleep(0).
 _MOST_TURNS = 1000
@@ -164,60 +164,59 @@ class Tasks:
 
     async def _block(self, calls: list[Call]) -> Signal | None:
         """Waits for the first call's signal. If the task is cancelled, all the calls are given up."""
-        call, current, task = calls[0], self._pass, _current_task()
+        call, task = calls[0], _current_task()
+        if task in self._owed_cancel:
+            self._owed_cancel.discard(task)
+            # Since Python 3.11, a timeout takes its cancel back when its block ends.
+            if getattr(task, "cancelling", lambda: True)() and not self._defer_cancel(calls, task, by_clock=True):
+                raise asyncio.CancelledError
         while True:
             try:
-                with current.lock:
-                    if task in self._owed_cancel and not call.recorded:
-                        self._owed_cancel.discard(task)
-                        if getattr(task, "cancelling", lambda: True)():
-                            raise asyncio.CancelledError
-                    if call.signal is None:
-                        self._deliver_at_once(call)
-                    if call.signal is not None:
-                        self._start_ticking()
-                        return call.signal
-                    woken = asyncio.get_running_loop().create_future()
-                    call.wake = lambda: self._wake(woken)  # noqa: B023
-                    self._outside_calls.discard(task)
-                    current.advance()
-                try:
-                    await woken
-                finally:
-                    if task in self._branches:
-                        self._outside_calls.add(task)
-                return call.signal
+                return await self._signal(call, task)
             except asyncio.CancelledError:
-                with current.lock:
-                    call.wake = None
-                    if not self._outranks_cancel(call):
-                        self._give_up(calls)
-                        raise
-                    self._owed_cancel.add(task)
+                if not self._defer_cancel(calls, task, by_clock=not self._reacting or call.signal is Signal.DELIVER):
+                    raise
 
-    def _outranks_cancel(self, call: Call) -> bool:
-        """Whether an outcome that is stored for good is delivered although a timer has cancelled its task.
+    async def _signal(self, call: Call, task: asyncio.Task[Any]) -> Signal | None:
+        with self._pass.lock:
+            if call.signal is None:
+                self._deliver_at_once(call)
+            if call.signal is not None:
+                self.advance()
+                return call.signal
+            woken = asyncio.get_running_loop().create_future()
+            call.wake = lambda: self._wake(woken)
+            self._outside_calls.discard(task)
+            self._pass.advance()
+        try:
+            await woken
+        finally:
+            if task in self._branches:
+                self._outside_calls.add(task)
+        return call.signal
 
-        The next pass would get it, since that timer starts anew. The task is cancelled at its next call instead.
+    def _defer_cancel(self, calls: list[Call], task: asyncio.Task[Any], by_clock: bool) -> bool:
+        """Puts a cancel off until the task's next call and says so, or else gives the calls up.
+
+        An outcome that is stored for good is delivered although a timer has cancelled its task.
+        The next pass would get it, since that timer starts anew.
         """
         current = self._pass
-        if current.interrupted or current.outcome is not None or current.lease.cancellation.cancelled:
+        with current.lock:
+            entry = current.journal.latest.get(calls[0].key)
+            is_replayed = entry is not None and entry.kind in ("value", "failure") and entry.seq <= current.lease.head["seq"]
+            is_ending = current.interrupted or current.outcome is not None or current.lease.cancellation.cancelled
+            if by_clock and (calls[0].recorded or is_replayed) and not is_ending:
+                self._owed_cancel.add(task)
+                return True
+            for call in calls:
+                if call.signal is Signal.RUN and call.attempt is not None:
+                    _tries.cancelled(current, call.attempt, by_clock)
+                else:
+                    current.give_up(call, by_clock)
+            self.advance()
+            current.advance()
             return False
-        if self._reacting and call.signal is not Signal.DELIVER:
-            return False
-        entry = current.journal.latest.get(call.key)
-        is_replayed = entry is not None and entry.kind in ("value", "failure") and entry.seq <= current.lease.head["seq"]
-        return call.recorded or is_replayed
-
-    def _give_up(self, calls: list[Call]) -> None:
-        for call in calls:
-            by_clock = not self._reacting or call.signal is Signal.DELIVER
-            if call.signal is Signal.RUN and call.attempt is not None:
-                _tries.cancelled(self._pass, call.attempt, by_clock)
-            else:
-                self._pass.give_up(call, by_clock)
-        self._start_ticking()
-        self._pass.advance()
 
     def _wake(self, woken: asyncio.Future[None]) -> None:
         def wake() -> None:
@@ -257,12 +256,14 @@ class Tasks:
         if ready is None:
             return None
         for handle in tuple(ready):
-            context = handle._context
-            if context.get(current_scheduler) is self and not handle.cancelled():
-                attempt = context.get(current_try)
+            if self._owns(handle) and not handle.cancelled():
+                attempt = handle._context.get(current_try)
                 if attempt is None or attempt.over or self._inner_delivery:
                     return True
         return False
+
+    def _owns(self, handle: Any) -> bool:
+        return handle._context.get(current_scheduler) is self
 
     def branch(self) -> Branch:
         task = _current_task()
@@ -272,9 +273,6 @@ class Tasks:
         return branch.children == 0
 
     def advance(self) -> None:
-        self._start_ticking()
-
-    def _start_ticking(self) -> None:
         if not self._ticking:
             self._ticking = True
             if threading.get_ident() == self._loop_thread:
@@ -307,7 +305,7 @@ class Tasks:
         """Lets the handler take the results that are stored first, so that it can say how to undo them."""
         with self._pass.lock:
             self._must_cancel = True
-            self._start_ticking()
+            self.advance()
 
     def _cancel_tasks(self) -> None:
         self._must_cancel = False
@@ -323,8 +321,10 @@ class Tasks:
 
     def _judge_grace(self) -> float:
         timers = getattr(self._loop, "_scheduled", None)
-        if any(not timer.cancelled() and timer._context.get(current_scheduler) is self for timer in timers or ()):
-            return BRANCH_GRACE
+        now = self._loop.time()
+        own = [timer.when() - now for timer in timers or () if not timer.cancelled() and self._owns(timer)]
+        if soon := [seconds for seconds in own if seconds <= LOCAL_TIMER]:
+            return max(*soon, 0) + BRANCH_GRACE
         if timers is not None and not self._outside_calls:
             return 0
         joining = timers is not None and all(map(is_joining, self._outside_calls))

@@ -6,6 +6,9 @@ GRACE = 0.1
 BRANCH_GRACE = 1.0
 """In its place if a branch may still be at work on what it was last given."""
 
+LOCAL_TIMER = 5.0
+"""A timer of asyncio's that is due within this time is waited for. It would start anew on each pass, and never fire."""
+
 SHORT_WAIT = 1.0
 """A wait that is due within this time keeps its lease, and so do outcomes that come no further apart."""
 

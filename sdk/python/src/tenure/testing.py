@@ -27,7 +27,7 @@ from ._work import Work
 __all__ = ["run", "run_async"]
 
 # A handler that sleeps in a loop would never end on a virtual clock.
-_MOST_PASSES = 5000
+_MOST_PASSES = 2000
 _KINDS = {"question": "question", "child": "child", "children": "children", "event": "event", "events": "event"}
 
 
