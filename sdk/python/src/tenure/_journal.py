@@ -59,7 +59,7 @@ class JournalCache:
 
     def __init__(self, most_bytes: int = CACHE_BYTES) -> None:
         self._lock = threading.Lock()
-        self._free = most_bytes
+        self._most_bytes = self._free = most_bytes
         self._journals: OrderedDict[str, Journal] = OrderedDict()
 
     def take(self, run_id: str, last_seq: int) -> Journal:
@@ -74,7 +74,7 @@ class JournalCache:
         with self._lock:
             if replaced := self._journals.pop(run_id, None):
                 self._free += replaced.size
-            if journal.entries:
+            if 0 < journal.size <= self._most_bytes:
                 self._journals[run_id] = journal
                 self._free -= journal.size
             while self._free < 0:

@@ -322,7 +322,7 @@ class Tasks:
     def _judge_grace(self) -> float:
         timers = getattr(self._loop, "_scheduled", None)
         now = self._loop.time()
-        own = [timer.when() - now for timer in timers or () if not timer.cancelled() and self._owns(timer)]
+        own: list[float] = [timer.when() - now for timer in timers or () if not timer.cancelled() and self._owns(timer)]
         if soon := [seconds for seconds in own if seconds <= LOCAL_TIMER]:
             return max(*soon, 0) + BRANCH_GRACE
         if timers is not None and not self._outside_calls:
