@@ -21,7 +21,7 @@ _EMPTY_POLL_PAUSE = 0.05
 
 
 class Feed:
-    """Its methods are called with the lease's lock held, except catch_up, and it holds that lock when it calls back."""
+    """Its methods but catch_up and flush are called with the lease's lock held, and it holds that when it calls back."""
 
     def __init__(
         self,
@@ -39,18 +39,16 @@ class Feed:
         self._outcomes: dict[str, models.Record] = {}
         self._has_work = threading.Condition(lease.lock)
         self._closed = Cancellation()
-        self._writing = self._polling = self._wants_outcomes = False
+        self._has_writer = self._sending = self._polling = self._wants_outcomes = False
 
-    def send(self, record: models.Record, size: int = 0) -> int:
+    def send(self, record: models.Record, size: int = 0, caller_flushes: bool = False) -> int:
         """Gives the value that `stored` will have once this record is."""
         if record["kind"] in ("step", "failure"):
             self._outcomes[record["key"]] = record
         self._queue.append((record, size))
         self.queued += 1
-        if not self._writing:
-            self._writing = True
-            spawn(self._write)
-        self._has_work.notify()
+        if not caller_flushes:
+            self._wake_writer()
         return self.queued
 
     def watch(self, wanted: bool) -> None:
@@ -74,26 +72,45 @@ class Feed:
             more = page.get("more", False) and self._journal.seq < self._lease.head["seq"]
             self._lease.heartbeat()
 
-    def _write(self) -> None:
+    def flush(self) -> None:
+        """Sends a batch unless one is in flight. A thread that would only wait for the writer saves two switches so."""
+        with self._lease.lock:
+            if not self._can_send():
+                return
+            batch, self._sending = self._next_batch(), True
         try:
-            while batch := self._next_batch():
-                self._store(batch)
-        except TenureError as error:
-            self._lease.lose(error)
-        except Exception as error:  # Such as that of a function which gives the key. The pass must not wait for ever.
-            self._lease.lose(_broken(error))
+            self._store(batch)
+        except Exception as error:  # The pass must not wait for ever, whatever went wrong.
+            self._lease.lose(_as_loss(error))
+        with self._lease.lock:
+            self._sending = False
+            self._wake_writer()
+
+    def _can_send(self) -> bool:
+        return bool(self._queue) and not (self._sending or self._closed.cancelled or self._lease.lost)
+
+    def _wake_writer(self) -> None:
+        if self._can_send():
+            if not self._has_writer:
+                self._has_writer = True
+                spawn(self._write)
+            self._has_work.notify()
+
+    def _write(self) -> None:
+        while not self._closed.cancelled:
+            self.flush()
+            with self._has_work:
+                self._has_work.wait_for(lambda: self._can_send() or self._closed.cancelled)
 
     def _next_batch(self) -> list[models.Record]:
-        with self._has_work:
-            self._has_work.wait_for(lambda: self._queue or self._closed.cancelled)
-            batch: list[models.Record] = []
-            room = BATCH_BYTES
-            while self._queue and not self._closed.cancelled and len(batch) < _BATCH_RECORDS:
-                room -= self._queue[0][1]
-                if batch and room < 0:
-                    break
-                batch.append(self._queue.popleft()[0])
-            return batch
+        batch: list[models.Record] = []
+        room = BATCH_BYTES
+        while self._queue and len(batch) < _BATCH_RECORDS:
+            room -= self._queue[0][1]
+            if batch and room < 0:
+                break
+            batch.append(self._queue.popleft()[0])
+        return batch
 
     def _store(self, batch: list[models.Record]) -> None:
         try:
@@ -126,11 +143,9 @@ class Feed:
                     self._take(page)
                 elif self._closed.wait(_EMPTY_POLL_PAUSE):
                     return
-        except TenureError as error:
-            if not self._closed.cancelled:
-                self._lease.lose(error)
         except Exception as error:
-            self._lease.lose(_broken(error))
+            if not self._closed.cancelled:
+                self._lease.lose(_as_loss(error))
 
     def _take(self, page: models.JournalPage, stored: int = 0) -> None:
         with self._lease.lock:
@@ -152,7 +167,5 @@ class Feed:
             self._lease.cancellation.cancel()
 
 
-def _broken(cause: Exception) -> TenureError:
-    error = TenureError(f"the journal could not be read or written: {cause!r}")
-    error.__cause__ = cause
-    return error
+def _as_loss(cause: Exception) -> TenureError:
+    return cause if isinstance(cause, TenureError) else TenureError(f"the journal could not be read or written: {cause!r}")

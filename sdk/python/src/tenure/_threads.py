@@ -89,7 +89,7 @@ class Threads:
                 elif ended[1] is not None:
                     _tries.raised(current, attempt, ended[1])
                 else:
-                    _tries.returned(current, attempt, ended[0])
+                    _tries.returned(current, attempt, ended[0], may_block=True)
             except BaseException:
                 with current.lock:
                     self._in_call.pop(threading.current_thread(), None)

@@ -12,7 +12,7 @@ from ._pass import Pass
 from ._retry import pause_after
 
 
-def returned(current: Pass, attempt: Try, result: object) -> None:
+def returned(current: Pass, attempt: Try, result: object, may_block: bool = False) -> None:
     """The handler gets the result back from JSON, as a later pass will, so what JSON changes is noticed at once."""
     record = _record("step", attempt)
     try:
@@ -22,8 +22,9 @@ def returned(current: Pass, attempt: Try, result: object) -> None:
         size = len(_json.encode([record["value"], hint]))
     except Exception as error:  # The program's own serializers may raise anything.
         current.fail("invalid_checkpoint", f"the result of step {attempt.call.key!r} cannot be JSON: {error}")
-        return _end(current, attempt, None)
-    return _end(current, attempt, record, size)
+        _end(current, attempt, None)
+        return
+    _end(current, attempt, record, size, may_block)
 
 
 def raised(current: Pass, attempt: Try, error: BaseException) -> None:
@@ -75,7 +76,7 @@ def _forget(current: Pass, attempt: Try) -> None:
     current.free_inner_keys(attempt)
 
 
-def _end(current: Pass, attempt: Try, record: models.Record | None, size: int = 0) -> None:
+def _end(current: Pass, attempt: Try, record: models.Record | None, size: int = 0, may_block: bool = False) -> None:
     call = attempt.call
     with current.lock:
         if attempt.interrupted or current.lease.lost:
@@ -86,8 +87,10 @@ def _end(current: Pass, attempt: Try, record: models.Record | None, size: int = 
             call.recorded = record["kind"] != "retry"
             if not call.recorded:
                 current.openings.open_waits.add(call.key)
-            current.feed.send(record, size)
+            current.feed.send(record, size, caller_flushes=may_block)
         current.block(call)
         if record is None or current.interrupted:
             current.signal(call, Signal.INTERRUPT)
         current.alert_supervisor()
+    if may_block:
+        current.feed.flush()
