@@ -139,6 +139,29 @@ def test_wait_for_has_the_same_outcome_on_a_replay(finish):
     assert seen == [[None, True]] * 2
 
 
+def test_timeout_that_fires_while_a_result_is_stored_is_the_same_on_a_replay(finish):
+    seen = []
+
+    async def job(ctx):
+        done = []
+
+        async def steps():
+            done.append(await ctx.step("first", int))
+            # On the first pass it fires in the turn after the second step's function has returned.
+            timer = asyncio.get_running_loop().call_later(0.1 if seen else 0, task.cancel)
+            done.append(await ctx.step("second", int))
+            done.append(await ctx.step("third", asyncio.sleep, LONG))
+            timer.cancel()
+
+        task = asyncio.create_task(steps())
+        await asyncio.wait([task])
+        seen.append(done)
+        await ctx.wait_for_event("go")
+
+    finish(job)
+    assert seen == [[0, 0]] * 2
+
+
 def test_draining_lets_a_step_finish_though_its_sibling_would_cancel_it(sync_client, worker, serve):
     began, stopping, service = threading.Event(), threading.Event(), Service()
 

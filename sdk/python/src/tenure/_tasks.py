@@ -47,7 +47,7 @@ class Tasks:
         self._threads: list[threading.Thread] = []
         self._context = contextvars.Context()
         self._ticking = self._reacting = True
-        """The second is set from a delivery until all that it woke is blocked again."""
+        """The second is set from a delivery until all that it woke is blocked again, or a timeout fires."""
         self._turns = self._unyielded = 0
         self._inner_delivery = self._must_cancel = False
         self._grace = GRACE
@@ -262,6 +262,16 @@ class Tasks:
                     return True
         return False
 
+    def _timeout_is_due(self) -> bool:
+        """Whether a timer of the handler's other than a sleep fires in this turn, so that a cancel may be its doing."""
+        for handle in tuple(getattr(self._loop, "_ready", ())):
+            if isinstance(handle, asyncio.TimerHandle) and self._owns(handle) and not handle.cancelled():
+                timer: Any = handle
+                is_sleep = getattr(timer._callback, "__name__", "") == "_set_result_unless_cancelled"
+                if not is_sleep and timer._context.get(current_try) is None:
+                    return True
+        return False
+
     def _owns(self, handle: Any) -> bool:
         return handle._context.get(current_scheduler) is self
 
@@ -287,6 +297,8 @@ class Tasks:
     def _tick(self) -> None:
         self._turns, self._unyielded = self._turns + 1, 0
         busy, current = self._has_ready_work(), self._pass
+        if busy and self._timeout_is_due():
+            self._reacting = False
         if busy is not False and self._turns < (_MOST_TURNS if busy else _BLIND_TURNS):
             return self._next_turn()
         self._turns = 0
