@@ -43,7 +43,7 @@ func (s *Service) Append(ctx context.Context, in protocol.Append) (page protocol
 // hintBytes bounds what an SDK may keep beside a result or a failure.
 const hintBytes = 1 << 20
 
-func (s *Service) checkRecord(location string, r protocol.Record) error {
+func (s *Service) checkRecord(location string, r protocol.JournalRecord) error {
 	switch {
 	case len(r.Value) > s.limits.CheckpointBytes:
 		return problem.TooLarge(location+".value", len(r.Value), s.limits.CheckpointBytes)
@@ -59,7 +59,7 @@ func (s *Service) checkRecord(location string, r protocol.Record) error {
 	return nil
 }
 
-func keyOf(r protocol.Record) string {
+func keyOf(r protocol.JournalRecord) string {
 	if r.Kind == protocol.RecordWait {
 		return r.Wait.Key
 	}
@@ -79,7 +79,7 @@ func (h head) final() bool { return h.Kind != "" && h.Kind != protocol.EntryRetr
 
 const headColumns = `key, kind, seq, by_worker, settled, CASE kind WHEN 'retry' THEN coalesce((detail->>'tries')::int, 0) ELSE 0 END AS tries`
 
-func (t *txn) append(ctx context.Context, r *state, records []protocol.Record) error {
+func (t *txn) append(ctx context.Context, r *state, records []protocol.JournalRecord) error {
 	keys := make([]string, len(records))
 	for i, record := range records {
 		keys[i] = keyOf(record)
@@ -112,7 +112,7 @@ func (t *txn) append(ctx context.Context, r *state, records []protocol.Record) e
 }
 
 // apply stores one record, given the entry that its key has. A record that has been stored before changes nothing.
-func (t *txn) apply(ctx context.Context, r *state, location string, record protocol.Record, h head) error {
+func (t *txn) apply(ctx context.Context, r *state, location string, record protocol.JournalRecord, h head) error {
 	open, thisLease := r.waitIndex(keyOf(record)) >= 0, h.Seq > r.LeasedAtSeq
 	switch record.Kind {
 	case protocol.RecordStep, protocol.RecordFailure:
@@ -152,7 +152,7 @@ func (t *txn) apply(ctx context.Context, r *state, location string, record proto
 }
 
 // stepEntry is how the end of a step's try is kept in the journal and shown in the history.
-func stepEntry(r protocol.Record) (entry, HistoryEntry) {
+func stepEntry(r protocol.JournalRecord) (entry, HistoryEntry) {
 	e := entry{key: r.Key, kind: protocol.EntryValue, byWorker: true, value: r.Value, detail: detail{Hint: r.Hint, Inside: r.Inside}}
 	history := HistoryEntry{Type: "step", Key: r.Key, Tries: r.Tries, Seconds: r.Seconds}
 	if r.Kind != protocol.RecordStep {

@@ -19,14 +19,14 @@ import (
 // step is a step's result on its way to Postgres.
 type step struct {
 	held
-	protocol.Record
+	protocol.JournalRecord
 	// after is the last entry that the worker has, and nil for one that does not use the journal.
 	after *int64
 }
 
 // Checkpoint stores a step's result. Steps that end together share a statement, and so a commit.
 func (s *Service) Checkpoint(ctx context.Context, in protocol.Save) (state protocol.LeaseState, err error) {
-	one := step{parse(in.Ref), protocol.Record{Kind: protocol.RecordStep, Key: in.Key, Value: orNull(in.Value)}, nil}
+	one := step{parse(in.Ref), protocol.JournalRecord{Kind: protocol.RecordStep, Key: in.Key, Value: orNull(in.Value)}, nil}
 	if len(one.Value) > s.limits.CheckpointBytes {
 		return state, problem.TooLarge("value", len(one.Value), s.limits.CheckpointBytes)
 	}
@@ -67,7 +67,7 @@ func (s *Service) saveSteps(ctx context.Context, steps []step, locked string) ([
 	var hashes [][]byte
 	var afters []*int64
 	for _, one := range steps {
-		e, history := stepEntry(one.Record)
+		e, history := stepEntry(one.JournalRecord)
 		runIDs, hashes, keys, afters = append(runIDs, one.runID), append(hashes, one.hash), append(keys, one.Key), append(afters, one.after)
 		values, details = append(values, string(orNull(e.value))), append(details, string(e.detail.stored()))
 		entries = append(entries, string(history.stored()))

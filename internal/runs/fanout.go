@@ -20,7 +20,7 @@ import (
 const defaultConcurrency = 100
 
 // keepInputs stores a share of a fan-out's inputs, and returns the fan-out as its wait shows it.
-func (t *txn) keepInputs(ctx context.Context, r *state, location, key string, c protocol.Children) (*protocol.Children, error) {
+func (t *txn) keepInputs(ctx context.Context, r *state, location, key string, c protocol.ChildRuns) (*protocol.ChildRuns, error) {
 	if c.Offset+len(c.Inputs) > c.Count {
 		return nil, problem.Invalid(location+".inputs", "go past the count of %d", c.Count)
 	}
@@ -48,7 +48,7 @@ func (t *txn) keepInputs(ctx context.Context, r *state, location, key string, c 
 		}
 		return problem.Invalid(location+".offset", "is %d, and %d inputs have been sent", c.Offset, kept-len(c.Inputs))
 	})
-	shown := &protocol.Children{Handler: h.Name, HandlerVersion: h.Version, Count: c.Count, Concurrency: cmp.Or(c.Concurrency, defaultConcurrency)}
+	shown := &protocol.ChildRuns{Handler: h.Name, HandlerVersion: h.Version, Count: c.Count, Concurrency: cmp.Or(c.Concurrency, defaultConcurrency)}
 	return shown, t.tx.SendBatch(ctx, &batch).Close()
 }
 

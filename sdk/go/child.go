@@ -76,7 +76,7 @@ func Children[T, In any](ctx *Context, key, handler string, inputs []In, options
 		return nil, ctx.pass.Abort("invalid_wait", fmt.Errorf("the children %q are %d, and may be at most %d", key, len(inputs), maxChildren))
 	}
 	w, o := newWait(key, options), merged(options)
-	w.Children = &protocol.Children{
+	w.Children = &protocol.ChildRuns{
 		Handler: handler, HandlerVersion: o.version, Concurrency: o.concurrency, Count: len(inputs), Inputs: make([]json.RawMessage, len(inputs)),
 	}
 	for i, input := range inputs {

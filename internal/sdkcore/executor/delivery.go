@@ -194,7 +194,7 @@ func (p *Pass) deliver(c *call, e *protocol.JournalEntry) {
 	p.lastOutcome = time.Now()
 	if c.live && p.attempt > 1 && p.steps == 0 && len(p.unsettled) == 0 {
 		p.attempt = 1
-		p.enqueue(protocol.Record{Kind: protocol.RecordRestart})
+		p.enqueue(protocol.JournalRecord{Kind: protocol.RecordRestart})
 	}
 }
 
@@ -259,7 +259,7 @@ func (p *Pass) giveUp(c *call) error {
 	p.drop(c)
 	p.consumed[c.key] = true
 	if e := p.journal.outcome(c.key); (e == nil || e.Kind != protocol.EntryClosed) && !p.ending() && !p.replayOnly && !p.InProcess {
-		p.holdClose(protocol.Record{Kind: protocol.RecordClose, Key: c.key, Seconds: time.Since(c.since).Seconds()})
+		p.holdClose(protocol.JournalRecord{Kind: protocol.RecordClose, Key: c.key, Seconds: time.Since(c.since).Seconds()})
 	}
 	p.heard(true)
 	p.advance()

@@ -54,7 +54,7 @@ func (p *Pass) wentPastFailures(g goroutine) {
 			return false
 		}
 		f.entry.Settled = true
-		p.enqueue(protocol.Record{Kind: protocol.RecordSettle, Key: f.entry.Key})
+		p.enqueue(protocol.JournalRecord{Kind: protocol.RecordSettle, Key: f.entry.Key})
 		return true
 	})
 }

@@ -18,15 +18,15 @@ const (
 
 // outbox keeps the worker's journal and the server's in step.
 type outbox struct {
-	unsent  []protocol.Record
+	unsent  []protocol.JournalRecord
 	sending bool
 	// barriers counts the records that must be stored before a step begins.
 	barriers int
 	// heldCloses are not sent at once, since a handler that is about to raise closes nothing.
-	heldCloses []protocol.Record
+	heldCloses []protocol.JournalRecord
 	heldSince  time.Time
 	// written holds the steps' records until their entries come back.
-	written map[string]protocol.Record
+	written map[string]protocol.JournalRecord
 
 	// open holds the keys of the waits that are open on the server, each with whether it is for one child.
 	open         map[string]bool
@@ -36,11 +36,11 @@ type outbox struct {
 	polling, more bool
 }
 
-func isBarrier(r protocol.Record) bool {
+func isBarrier(r protocol.JournalRecord) bool {
 	return r.Kind == protocol.RecordSettle || r.Kind == protocol.RecordClose || r.Kind == protocol.RecordUndo
 }
 
-func (p *Pass) enqueue(r protocol.Record) {
+func (p *Pass) enqueue(r protocol.JournalRecord) {
 	if p.lost() || p.finished {
 		return
 	}
@@ -53,7 +53,7 @@ func (p *Pass) enqueue(r protocol.Record) {
 	}
 }
 
-func (p *Pass) holdClose(r protocol.Record) {
+func (p *Pass) holdClose(r protocol.JournalRecord) {
 	if len(p.heldCloses) == 0 {
 		p.heldSince = time.Now()
 	}
@@ -67,7 +67,7 @@ func (p *Pass) releaseCloses() {
 	p.heldCloses = nil
 }
 
-func sizeOf(r protocol.Record) int {
+func sizeOf(r protocol.JournalRecord) int {
 	size := entryOverhead + len(r.Value) + len(r.Hint)
 	if r.Error != nil {
 		size += len(r.Error.Message) + len(r.Error.Stack)
@@ -123,7 +123,7 @@ func (p *Pass) send() {
 }
 
 // refuse fails the run for a record that the server will never take.
-func (p *Pass) refuse(r protocol.Record, err error) {
+func (p *Pass) refuse(r protocol.JournalRecord, err error) {
 	failure := refused("invalid_checkpoint", fmt.Sprintf("the result of step %q", r.Key), err)
 	if r.Wait != nil {
 		failure = refused("invalid_wait", fmt.Sprintf("the wait %q", r.Wait.Key), err)

@@ -58,7 +58,7 @@ func newPass(ctx context.Context, r Runner, l protocol.Lease) *Pass {
 		journal:  r.Shared.journals.take(l.RunID, l.Journal.Seq),
 		delivery: delivery{used: map[string]bool{}, pending: map[string]*call{}, consumed: map[string]bool{}},
 		branches: branches{inStep: map[goroutine]*call{}, tracked: map[goroutine]bool{}},
-		outbox:   outbox{open: map[string]bool{}, written: map[string]protocol.Record{}},
+		outbox:   outbox{open: map[string]bool{}, written: map[string]protocol.JournalRecord{}},
 		failures: failures{unacted: map[string]bool{}},
 		undos:    undos{undoDeclared: l.Journal.UndoDeclared, replayOnly: l.Journal.Undoing},
 	}

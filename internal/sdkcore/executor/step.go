@@ -102,7 +102,7 @@ func (p *Pass) try(s Scope, c *call, tries int, fn StepFunc) (recorded bool, err
 	}()
 	value, err := p.invoke(s, c, fn)
 	returned = true
-	r := protocol.Record{Kind: protocol.RecordStep, Key: c.key, Value: value, Tries: tries, Seconds: time.Since(began).Seconds(), Inside: c.inside()}
+	r := protocol.JournalRecord{Kind: protocol.RecordStep, Key: c.key, Value: value, Tries: tries, Seconds: time.Since(began).Seconds(), Inside: c.inside()}
 	if err != nil {
 		r.Value, r.Error = nil, new(describe(err, c.key, stackOf(err)))
 	}
@@ -139,7 +139,7 @@ func (p *Pass) try(s Scope, c *call, tries int, fn StepFunc) (recorded bool, err
 	return false, err
 }
 
-func (p *Pass) save(c *call, r protocol.Record) {
+func (p *Pass) save(c *call, r protocol.JournalRecord) {
 	p.setPhase(c, saving)
 	p.written[c.key] = r
 	p.enqueue(r)

@@ -36,7 +36,7 @@ func (p *Pass) Undo(s Scope, step string, fn func(context.Context) error) {
 	p.declared = append(slices.DeleteFunc(p.declared, func(u undo) bool { return u.step == step }), undo{step, s, fn})
 	if !p.undoDeclared {
 		p.undoDeclared = true
-		p.enqueue(protocol.Record{Kind: protocol.RecordUndo})
+		p.enqueue(protocol.JournalRecord{Kind: protocol.RecordUndo})
 	}
 }
 

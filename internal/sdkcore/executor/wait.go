@@ -76,7 +76,7 @@ func (p *Pass) openWait(c *call) {
 	}
 	p.releaseCloses()
 	for _, w := range shares(*c.wait) {
-		p.enqueue(protocol.Record{Kind: protocol.RecordWait, Wait: &w})
+		p.enqueue(protocol.JournalRecord{Kind: protocol.RecordWait, Wait: &w})
 	}
 }
 

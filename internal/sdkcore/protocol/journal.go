@@ -10,7 +10,7 @@ type JournalHead struct {
 	Undoing      bool     `json:"undoing" doc:"If so, the run is ending: replay it, run its undo steps and complete the lease."`
 }
 
-// The kinds of Record.
+// The kinds of JournalRecord.
 const (
 	RecordStep    = "step"    // a step's result
 	RecordFailure = "failure" // a step's last try raised
@@ -22,8 +22,8 @@ const (
 	RecordRestart = "restart" // a wait ended with no step open, so attempts count from 1 again
 )
 
-// Record is one thing that a handler did.
-type Record struct {
+// JournalRecord is one thing that a handler did.
+type JournalRecord struct {
 	Kind         string          `json:"kind" enum:"step,failure,retry,wait,close,settle,undo,restart"`
 	Key          string          `json:"key,omitzero" maxBytes:"520" doc:"Of the step, or of what is closed or settled."`
 	Value        json.RawMessage `json:"value,omitzero" doc:"A step's result."`
@@ -64,8 +64,8 @@ type JournalEntry struct {
 // Append stores records, all or none, in their order.
 type Append struct {
 	Ref
-	After   int64    `json:"after" required:"false" minimum:"0" doc:"The seq of the last entry that the worker has."`
-	Records []Record `json:"records" minItems:"1" maxItems:"1000"`
+	After   int64           `json:"after" required:"false" minimum:"0" doc:"The seq of the last entry that the worker has."`
+	Records []JournalRecord `json:"records" minItems:"1" maxItems:"1000"`
 }
 
 // ReadJournal asks for the entries that follow one.

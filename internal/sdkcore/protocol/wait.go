@@ -14,12 +14,12 @@ type Wait struct {
 	Question *Question  `json:"question,omitzero" doc:"The outcome is {payload} or {declined: true}."`
 	Child    *ChildRun  `json:"child,omitzero" doc:"The outcome is {run_id, status, result, error}."`
 
-	AfterSeconds *float64  `json:"after_seconds,omitzero" minimum:"0" maximum:"3153600000" doc:"In place of until: this long from now, by the server's clock."`
-	Events       []string  `json:"events,omitzero" minItems:"1" maxItems:"100" minLength:"1" maxBytes:"256" doc:"The oldest event with any of these names. The outcome is {name, payload}."`
-	TakeAll      bool      `json:"take_all,omitzero" doc:"With event: end at once. The outcome is {payloads}, of the events that are there."`
-	Children     *Children `json:"children,omitzero" doc:"Each child's outcome is an entry of kind part, and the wait's own follows the last."`
-	Inside       string    `json:"inside,omitzero" maxBytes:"520" doc:"The step whose function reached this wait."`
-	FailedTries  int       `json:"failed_tries,omitzero" doc:"Set by the server on the pause between two tries of the step with this key."`
+	AfterSeconds *float64   `json:"after_seconds,omitzero" minimum:"0" maximum:"3153600000" doc:"In place of until: this long from now, by the server's clock."`
+	Events       []string   `json:"events,omitzero" minItems:"1" maxItems:"100" minLength:"1" maxBytes:"256" doc:"The oldest event with any of these names. The outcome is {name, payload}."`
+	TakeAll      bool       `json:"take_all,omitzero" doc:"With event: end at once. The outcome is {payloads}, of the events that are there."`
+	Children     *ChildRuns `json:"children,omitzero" doc:"Each child's outcome is an entry of kind part, and the wait's own follows the last."`
+	Inside       string     `json:"inside,omitzero" maxBytes:"520" doc:"The step whose function reached this wait."`
+	FailedTries  int        `json:"failed_tries,omitzero" doc:"Set by the server on the pause between two tries of the step with this key."`
 }
 
 // Question is put to a person.
@@ -36,8 +36,8 @@ type ChildRun struct {
 	RunID          string          `json:"run_id,omitzero" maxBytes:"128" doc:"Set by the server."`
 }
 
-// Children are runs of one handler that the server starts a few at a time.
-type Children struct {
+// ChildRuns are runs of one handler that the server starts a few at a time.
+type ChildRuns struct {
 	Handler        string            `json:"handler" is:"name"`
 	HandlerVersion int               `json:"handler_version,omitzero" minimum:"1" maximum:"2147483647"`
 	Count          int               `json:"count" minimum:"0" maximum:"10000"`

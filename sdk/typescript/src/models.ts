@@ -86,7 +86,7 @@ export interface AnswerReceipt {
 
 export interface AppendJournalRequest {
   lease_token: string;
-  records: Record[];
+  records: JournalRecord[];
   /** The seq of the last entry that the worker has. */
   after?: number;
 }
@@ -206,7 +206,7 @@ export interface ChildRun {
   run_id?: string;
 }
 
-export interface Children {
+export interface ChildRuns {
   handler: string;
   count: number;
   /** How many are open at once. 100 if omitted. */
@@ -750,6 +750,27 @@ export interface JournalPage {
   due_in_seconds?: number;
   /** Set if the page was full. */
   more?: boolean;
+}
+
+export interface JournalRecord {
+  kind: "step" | "failure" | "retry" | "wait" | "close" | "settle" | "undo" | "restart";
+  /** The pause of a retry. */
+  after_seconds?: number;
+  /** Of a failure or a retry. */
+  error?: RunError;
+  /** What the SDK needs to give a result or a failure its type again. */
+  hint?: unknown;
+  /** The step whose function began this one. */
+  inside?: string;
+  /** Of the step, or of what is closed or settled. */
+  key?: string;
+  /** How long the try took, or how long the handler waited before it closed. */
+  seconds?: number;
+  /** The step's tries so far, this one included. */
+  tries?: number;
+  /** A step's result. */
+  value?: unknown;
+  wait?: Wait;
 }
 
 export interface JudgedQuery {
@@ -1312,27 +1333,6 @@ export interface ReconcileRequest {
   dry_run?: boolean;
 }
 
-export interface Record {
-  kind: "step" | "failure" | "retry" | "wait" | "close" | "settle" | "undo" | "restart";
-  /** The pause of a retry. */
-  after_seconds?: number;
-  /** Of a failure or a retry. */
-  error?: RunError;
-  /** What the SDK needs to give a result or a failure its type again. */
-  hint?: unknown;
-  /** The step whose function began this one. */
-  inside?: string;
-  /** Of the step, or of what is closed or settled. */
-  key?: string;
-  /** How long the try took, or how long the handler waited before it closed. */
-  seconds?: number;
-  /** The step's tries so far, this one included. */
-  tries?: number;
-  /** A step's result. */
-  value?: unknown;
-  wait?: Wait;
-}
-
 export interface RecordFilter {
   and?: RecordFilter[];
   /** A key of the metadata. */
@@ -1847,7 +1847,7 @@ export interface Wait {
   /** The outcome is {run_id, status, result, error}. */
   child?: ChildRun;
   /** Each child's outcome is an entry of kind part, and the wait's own follows the last. */
-  children?: Children;
+  children?: ChildRuns;
   /** An event's name. The outcome is {payload}. */
   event?: string;
   /** The oldest event with any of these names. The outcome is {name, payload}. */
@@ -2057,7 +2057,7 @@ export interface HeartbeatLeaseParams {
 /** What appendJournal takes beside its path. */
 export interface AppendJournalParams {
   lease_token: string;
-  records: Record[];
+  records: JournalRecord[];
   /** The seq of the last entry that the worker has. */
   after?: number | undefined;
 }

@@ -28,20 +28,20 @@ class Feed:
         lease: Lease,
         journal: Journal,
         on_entries: Callable[[list[Entry]], None],
-        on_refusal: Callable[[models.Record, TenureError], None],
+        on_refusal: Callable[[models.JournalRecord, TenureError], None],
     ) -> None:
         self._lease, self._journal, self._on_entries, self._on_refusal = lease, journal, on_entries, on_refusal
         self.queued = self.stored = 0
         """Counts of records. One that was refused counts as stored."""
         self.due = math.inf
         """When the first open wait runs out of time, by the monotonic clock."""
-        self._queue: deque[tuple[models.Record, int]] = deque()
-        self._outcomes: dict[str, models.Record] = {}
+        self._queue: deque[tuple[models.JournalRecord, int]] = deque()
+        self._outcomes: dict[str, models.JournalRecord] = {}
         self._has_work = threading.Condition(lease.lock)
         self._closed = Cancellation()
         self._has_writer = self._sending = self._polling = self._wants_outcomes = False
 
-    def send(self, record: models.Record, size: int = 0, caller_flushes: bool = False) -> int:
+    def send(self, record: models.JournalRecord, size: int = 0, caller_flushes: bool = False) -> int:
         """Gives the value that `stored` will have once this record is."""
         if record["kind"] in ("step", "failure"):
             self._outcomes[record["key"]] = record
@@ -102,8 +102,8 @@ class Feed:
             with self._has_work:
                 self._has_work.wait_for(lambda: self._can_send() or self._closed.cancelled)
 
-    def _next_batch(self) -> list[models.Record]:
-        batch: list[models.Record] = []
+    def _next_batch(self) -> list[models.JournalRecord]:
+        batch: list[models.JournalRecord] = []
         room = BATCH_BYTES
         while self._queue and len(batch) < _BATCH_RECORDS:
             room -= self._queue[0][1]
@@ -112,7 +112,7 @@ class Feed:
             batch.append(self._queue.popleft()[0])
         return batch
 
-    def _store(self, batch: list[models.Record]) -> None:
+    def _store(self, batch: list[models.JournalRecord]) -> None:
         try:
             page = self._lease.append(batch, self._journal.seq)
         except TenureError as error:

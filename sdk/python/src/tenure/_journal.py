@@ -20,7 +20,7 @@ class Entry:
 
     __slots__ = ("error", "hint", "index", "inside", "key", "kind", "seconds", "seq", "settled", "text", "tries")
 
-    def __init__(self, index: int, sent: models.JournalEntry, content: models.JournalEntry | models.Record) -> None:
+    def __init__(self, index: int, sent: models.JournalEntry, content: models.JournalEntry | models.JournalRecord) -> None:
         self.index, self.seq, self.key, self.kind = index, sent["seq"], sent["key"], sent["kind"]
         self.settled, self.tries, self.seconds = sent.get("settled", False), sent.get("tries", 0), sent.get("seconds", 0)
         self.error, self.hint, self.inside = content.get("error"), content.get("hint"), content.get("inside")
@@ -40,7 +40,7 @@ class Journal:
         self.parts: dict[str, dict[int, Entry]] = {}
         """The outcomes of a fan-out's children, by the wait's key and the child's place."""
 
-    def add(self, sent: models.JournalEntry, content: models.JournalEntry | models.Record) -> Entry:
+    def add(self, sent: models.JournalEntry, content: models.JournalEntry | models.JournalRecord) -> Entry:
         entry = Entry(len(self.entries), sent, content)
         self.entries.append(entry)
         if entry.kind == "part":

@@ -72,7 +72,7 @@ class Lease(ABC):
         self.cancellation.cancel()
 
     @abstractmethod
-    def append(self, records: list[models.Record], after: int) -> models.JournalPage: ...
+    def append(self, records: list[models.JournalRecord], after: int) -> models.JournalPage: ...
     @abstractmethod
     def read(self, after: int) -> models.JournalPage: ...
     @abstractmethod
@@ -115,7 +115,7 @@ class ServerLease(Lease):
         self._due = time.monotonic() + self._interval
         self._progress: models.Progress | None = None
 
-    def append(self, records: list[models.Record], after: int) -> models.JournalPage:
+    def append(self, records: list[models.JournalRecord], after: int) -> models.JournalPage:
         return self._call(self._client.append_journal, records=records, after=after)
 
     def read(self, after: int) -> models.JournalPage:

@@ -184,7 +184,7 @@ class MemoryLease(Lease):
         self._run = run
         self.completed = False
 
-    def append(self, records: list[models.Record], after: int) -> models.JournalPage:
+    def append(self, records: list[models.JournalRecord], after: int) -> models.JournalPage:
         for record in json.loads(_json.encode(records)):
             self._run.apply(record)
         self._run.end_waits()

@@ -26,7 +26,7 @@ class Openings:
         self.held_back = False
         """Whether a call was not begun because the worker is stopping, or the run is cancelled."""
         self.closings_due = math.inf
-        self._closings: list[models.Record] = []
+        self._closings: list[models.JournalRecord] = []
         self._ready: dict[str, Call] = {}
         self._queued_children: dict[str, Call] = {}
         self._open_children: set[str] = set()
@@ -95,7 +95,7 @@ class Openings:
         self._ready.pop(call.key, None)
         self._queued_children.pop(call.key, None)
 
-    def send_first(self, record: models.Record) -> None:
+    def send_first(self, record: models.JournalRecord) -> None:
         """Sends a record that must be stored before another step runs."""
         self._must_be_stored = self._pass.feed.send(record)
 

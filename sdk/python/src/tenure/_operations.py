@@ -717,7 +717,7 @@ class Operations:
         self,
         *,
         lease_token: str,
-        records: list[models.Record],
+        records: list[models.JournalRecord],
         after: int | None = None,
     ) -> models.JournalPage:
         """Store what a handler did, and give the entries of the run's journal that are new to the worker.

@@ -276,7 +276,7 @@ class Pass:
                     self.last_outcome = time.monotonic()
         self.advance()
 
-    def _refused(self, record: models.Record, error: TenureError) -> None:
+    def _refused(self, record: models.JournalRecord, error: TenureError) -> None:
         if record["kind"] in ("wait", "close"):
             self.fail("invalid_wait", f"the handler's wait was refused: {error}")
         else:

@@ -62,9 +62,9 @@ def cancelled(current: Pass, attempt: Try, by_clock: bool) -> None:
         current.advance()
 
 
-def _record(kind: Literal["step", "failure", "retry"], attempt: Try) -> models.Record:
+def _record(kind: Literal["step", "failure", "retry"], attempt: Try) -> models.JournalRecord:
     call, seconds = attempt.call, round(time.monotonic() - attempt.began, 6)
-    record: models.Record = {"kind": kind, "key": call.key, "tries": min(call.tries + 1, 1000), "seconds": seconds}
+    record: models.JournalRecord = {"kind": kind, "key": call.key, "tries": min(call.tries + 1, 1000), "seconds": seconds}
     if call.outer is not None:
         record["inside"] = call.outer.call.key
     return record
@@ -76,7 +76,7 @@ def _forget(current: Pass, attempt: Try) -> None:
     current.free_inner_keys(attempt)
 
 
-def _end(current: Pass, attempt: Try, record: models.Record | None, size: int = 0, may_block: bool = False) -> None:
+def _end(current: Pass, attempt: Try, record: models.JournalRecord | None, size: int = 0, may_block: bool = False) -> None:
     call = attempt.call
     with current.lock:
         if attempt.interrupted or current.lease.lost:

@@ -101,7 +101,7 @@ class AnswerReceipt(TypedDict):
 
 class _AppendJournalRequestRequired(TypedDict):
     lease_token: str
-    records: list[Record]
+    records: list[JournalRecord]
 
 
 class AppendJournalRequest(_AppendJournalRequestRequired, total=False):
@@ -230,12 +230,12 @@ class ChildRun(_ChildRunRequired, total=False):
     """Set by the server."""
 
 
-class _ChildrenRequired(TypedDict):
+class _ChildRunsRequired(TypedDict):
     handler: str
     count: int
 
 
-class Children(_ChildrenRequired, total=False):
+class ChildRuns(_ChildRunsRequired, total=False):
     concurrency: int
     """How many are open at once. 100 if omitted."""
     ended: int
@@ -841,6 +841,30 @@ class JournalPage(_JournalPageRequired, total=False):
     """When the time of the first open wait runs out."""
     more: bool
     """Set if the page was full."""
+
+
+class _JournalRecordRequired(TypedDict):
+    kind: Literal["step", "failure", "retry", "wait", "close", "settle", "undo", "restart"]
+
+
+class JournalRecord(_JournalRecordRequired, total=False):
+    after_seconds: float
+    """The pause of a retry."""
+    error: RunError
+    """Of a failure or a retry."""
+    hint: Any
+    """What the SDK needs to give a result or a failure its type again."""
+    inside: str
+    """The step whose function began this one."""
+    key: str
+    """Of the step, or of what is closed or settled."""
+    seconds: float
+    """How long the try took, or how long the handler waited before it closed."""
+    tries: int
+    """The step's tries so far, this one included."""
+    value: Any
+    """A step's result."""
+    wait: Wait
 
 
 class _JudgedQueryRequired(TypedDict):
@@ -1456,30 +1480,6 @@ class ReconcileRequest(TypedDict, total=False):
     """True if omitted: nothing changes until it is false."""
 
 
-class _RecordRequired(TypedDict):
-    kind: Literal["step", "failure", "retry", "wait", "close", "settle", "undo", "restart"]
-
-
-class Record(_RecordRequired, total=False):
-    after_seconds: float
-    """The pause of a retry."""
-    error: RunError
-    """Of a failure or a retry."""
-    hint: Any
-    """What the SDK needs to give a result or a failure its type again."""
-    inside: str
-    """The step whose function began this one."""
-    key: str
-    """Of the step, or of what is closed or settled."""
-    seconds: float
-    """How long the try took, or how long the handler waited before it closed."""
-    tries: int
-    """The step's tries so far, this one included."""
-    value: Any
-    """A step's result."""
-    wait: Wait
-
-
 _RecordFilterOptionalKeywords = TypedDict(
     "_RecordFilterOptionalKeywords",
     {
@@ -2046,7 +2046,7 @@ class Wait(_WaitRequired, total=False):
     """In place of until: this long from now, by the server's clock."""
     child: ChildRun
     """The outcome is {run_id, status, result, error}."""
-    children: Children
+    children: ChildRuns
     """Each child's outcome is an entry of kind part, and the wait's own follows the last."""
     event: str
     """An event's name. The outcome is {payload}."""

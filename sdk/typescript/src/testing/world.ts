@@ -1,4 +1,4 @@
-import type { Children, RunError, Wait } from "../models.js";
+import type { ChildRuns, RunError, Wait } from "../models.js";
 
 /** How a child run ended, and how much virtual time it took. */
 export interface ChildEnd {
@@ -76,7 +76,7 @@ export class World {
     return { afterMs: Number.POSITIVE_INFINITY, value: null };
   }
 
-  async #fanOut({ handler, inputs = [], count, concurrency = 100 }: Children): Promise<Forecast> {
+  async #fanOut({ handler, inputs = [], count, concurrency = 100 }: ChildRuns): Promise<Forecast> {
     const freeAt = new Array<number>(Math.min(concurrency, count)).fill(0);
     const parts: unknown[] = [];
     for (const input of inputs) {
