@@ -26,7 +26,7 @@ func RoundRobin(t testing.TB, key string, addresses ...string) string {
 		}
 		return conn, err
 	}
-	proxy := httptest.NewServer(&httputil.ReverseProxy{
+	forward := &httputil.ReverseProxy{
 		Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true, DisableCompression: true},
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host = "http", addresses[0]
@@ -35,7 +35,12 @@ func RoundRobin(t testing.TB, key string, addresses ...string) string {
 			}
 		},
 		FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
-	})
+	}
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// net/http would close the request's body as the answer begins. If the proxy has yet to read its end, that cuts the answer short.
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		forward.ServeHTTP(w, r)
+	}))
 	t.Cleanup(func() {
 		proxy.CloseClientConnections()
 		proxy.Close()
