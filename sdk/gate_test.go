@@ -30,7 +30,7 @@ func newGate(t *testing.T, target string) *gate {
 			g.polls.Add(1)
 			defer g.polls.Add(-1)
 		}
-		forward.ServeHTTP(w, r)
+		Forward(forward, w, r)
 	}))
 	t.Cleanup(g.Close)
 	return g

@@ -75,7 +75,7 @@ func tap(t *testing.T, target string, observe func(leaseCall)) string {
 			observe(call)
 		}
 		answer := httptest.NewRecorder()
-		forward.ServeHTTP(answer, r)
+		Forward(forward, answer, r)
 		if call.answer = append([]byte{}, answer.Body.Bytes()...); call.runID == "" {
 			call.runID = runOf(call.answer)
 		}

@@ -130,7 +130,7 @@ func (p *proxy) pass(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		<-r.Context().Done()
 	default:
-		p.forward.ServeHTTP(w, r)
+		Forward(p.forward, w, r)
 	}
 }
 

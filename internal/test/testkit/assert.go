@@ -8,7 +8,7 @@ import (
 )
 
 // patience is how long a test waits for what should happen at once. It bounds a hang and measures nothing.
-const patience = 90 * time.Second
+const patience = 3 * time.Minute
 
 // Check stops the test at an error.
 func Check(t testing.TB, err error) {

@@ -36,14 +36,17 @@ func RoundRobin(t testing.TB, key string, addresses ...string) string {
 		},
 		FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 	}
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// net/http would close the request's body as the answer begins. If the proxy has yet to read its end, that cuts the answer short.
-		_ = http.NewResponseController(w).EnableFullDuplex()
-		forward.ServeHTTP(w, r)
-	}))
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { Forward(forward, w, r) }))
 	t.Cleanup(func() {
 		proxy.CloseClientConnections()
 		proxy.Close()
 	})
 	return proxy.URL
+}
+
+// Forward passes a request through a proxy. Left alone, net/http closes the request's body as the
+// answer begins, which cuts the answer short if the proxy has yet to read the body's end.
+func Forward(proxy *httputil.ReverseProxy, w http.ResponseWriter, r *http.Request) {
+	_ = http.NewResponseController(w).EnableFullDuplex()
+	proxy.ServeHTTP(w, r)
 }

@@ -33,9 +33,12 @@ func (c Client) Run(id string) Response {
 }
 
 // Ended waits for a run's end, and stops the test unless it ended with that status.
-func (c Client) Ended(id, status string) Response {
+func (c Client) Ended(id, status string) (run Response) {
 	c.T.Helper()
-	run := c.Do("GET /v1/runs/"+id+"?wait_seconds=60", nil).Want(200)
+	Eventually(c.T, "the run ends", func() bool {
+		run = c.Do("GET /v1/runs/"+id+"?wait_seconds=60", nil).Want(200)
+		return run.Raw("ended_at") != "null"
+	})
 	if run.Text("status") != status {
 		c.T.Fatalf("the run is not %s: %.2000s", status, run.Body)
 	}
