@@ -43,6 +43,8 @@ services:
       POSTGRES_SEEDS: postgres
       POSTGRES_USER: tenure
       POSTGRES_PWD: ${POSTGRES_PASSWORD:-tenure}
+      DYNAMIC_CONFIG_FILE_PATH: /etc/temporal/tenure.yaml
+    configs: [{source: temporal, target: /etc/temporal/tenure.yaml}]
     depends_on:
       postgres: {condition: service_healthy}
 
@@ -79,6 +81,9 @@ services:
     depends_on: [frontend-a, frontend-b]
 
 configs:
+  temporal:
+    content: |
+      matching.enableFairness: [{value: true}]
   proxy:
     content: |
       :7400 {

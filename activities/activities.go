@@ -13,8 +13,9 @@ import (
 	"go.temporal.io/sdk/worker"
 
 	"github.com/tenure/tenure/internal/admin/maintenance"
+	"github.com/tenure/tenure/internal/platform/quota"
 	"github.com/tenure/tenure/internal/runs"
-	"github.com/tenure/tenure/internal/runs/temporal"
+	"github.com/tenure/tenure/internal/runs/schedules"
 	"github.com/tenure/tenure/internal/sdkcore/executor"
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
 	"github.com/tenure/tenure/workflows"
@@ -23,7 +24,8 @@ import (
 // Activities run the built-in handlers and Tenure's own jobs, and answer the workflows' questions.
 type Activities struct {
 	Runs        *runs.Service
-	Temporal    *temporal.Client
+	Schedules   *schedules.Service
+	Slots       *Slots
 	Log         *slog.Logger
 	Maintenance *maintenance.Service
 	Handlers    map[string]executor.Handler
@@ -40,6 +42,7 @@ type Activities struct {
 func (a *Activities) Register(w worker.ActivityRegistry) {
 	w.RegisterActivityWithOptions(a.work, activity.RegisterOptions{Name: workflows.WorkActivity})
 	w.RegisterActivityWithOptions(a.Runs.Advance, activity.RegisterOptions{Name: workflows.AdvanceActivity})
+	w.RegisterActivityWithOptions(a.Schedules.Fire, activity.RegisterOptions{Name: workflows.FireActivity})
 	w.RegisterActivityWithOptions(a.retain, activity.RegisterOptions{Name: workflows.RetainActivity})
 }
 
@@ -47,15 +50,18 @@ func (a *Activities) Register(w worker.ActivityRegistry) {
 // context does not end with the activity's: Temporal being down stops no step.
 func (a *Activities) work(ctx context.Context, work workflows.Work) (workflows.Next, error) {
 	asked := time.Now()
-	grant, err := a.Runs.Grant(ctx, work, runs.Taker{Name: a.Worker, InProcess: true})
+	slot := &slot{Slots: a.Slots}
+	defer slot.free(a.Abandon)
+	grant, err := a.Runs.Grant(ctx, work, runs.Taker{Name: a.Worker, InProcess: true, HasRoom: slot.take})
 	if err != nil || grant.Lease == nil {
 		return grant.Next, err
 	}
-	service := &direct{runs: a.Runs, activity: ctx, every: protocol.Seconds(grant.Lease.LeaseSeconds) / 4, told: time.Now()}
+	service := &direct{runs: a.Runs, tenant: grant.Origin.Tenant}
+	defer keepAlive(ctx, min(protocol.Seconds(grant.Lease.LeaseSeconds)/4, runs.TaskHeartbeatInterval))()
 	h, ok := a.Handlers[grant.Lease.Handler]
 	if ok {
 		runner := executor.Runner{Service: service, Log: a.Log, Shared: a.Shared, Draining: a.Draining, InProcess: true}
-		runner.Run(runs.WithOrigin(a.Abandon, grant.Origin), h, *grant.Lease, asked)
+		runner.Run(runs.WithOrigin(quota.WithClaimant(a.Abandon, quota.Claimant{Tenant: grant.Origin.Tenant}), grant.Origin), h, *grant.Lease, asked)
 	} else if _, err := service.Fail(ctx, protocol.Fail{Ref: protocol.Ref{Token: grant.Lease.Token}, Error: protocol.RunError{
 		Code:    "unknown_handler",
 		Message: fmt.Sprintf("worker %s has no handler %q: give every \"tenure worker\" the frontend's version", a.Worker, grant.Lease.Handler),
@@ -65,59 +71,69 @@ func (a *Activities) work(ctx context.Context, work workflows.Work) (workflows.N
 	if service.next == nil {
 		return workflows.Next{}, fmt.Errorf("lease %d was lost", work.Number)
 	}
-	if ctx.Err() != nil {
-		// Temporal has given up on this activity and will not take its result.
-		_ = a.Temporal.Wake(a.Abandon, work.RunID)
-	}
 	return *service.next, nil
+}
+
+// keepAlive tells Temporal that an activity lives, until stop is called. It
+// blocks while Temporal is down, so it is apart from the renewal of the lease.
+func keepAlive(ctx context.Context, every time.Duration) (stop func()) {
+	ctx, stop = context.WithCancel(ctx)
+	go func() {
+		for beats := time.Tick(every); ; {
+			select {
+			case <-beats:
+				activity.RecordHeartbeat(ctx)
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return stop
 }
 
 // direct is the lease service for one activity in this process.
 type direct struct {
-	runs     *runs.Service
-	activity context.Context
-	next     *workflows.Next
-	// Temporal is told that the activity lives only this often, whatever progress there is to report.
-	every time.Duration
-	told  time.Time
+	runs   *runs.Service
+	tenant string
+	next   *workflows.Next
+}
+
+// urgent keeps a job's own queries from holding up its lease.
+func (d *direct) urgent(ctx context.Context) context.Context {
+	return quota.WithClaimant(ctx, quota.Claimant{Tenant: d.tenant, Urgent: true})
 }
 
 func (d *direct) Heartbeat(ctx context.Context, in protocol.Heartbeat) (protocol.LeaseState, error) {
-	state, _, err := d.runs.Heartbeat(ctx, in)
-	if err == nil && d.activity.Err() == nil && time.Since(d.told) >= d.every {
-		d.told = time.Now()
-		// It blocks while Temporal is down, and the lease must be renewed all the same.
-		go activity.RecordHeartbeat(d.activity)
-	}
+	state, _, err := d.runs.Heartbeat(d.urgent(ctx), in)
 	return state, err
 }
 
 func (d *direct) Append(ctx context.Context, in protocol.Append) (protocol.JournalPage, error) {
-	return d.runs.Append(ctx, in)
+	return d.runs.Append(d.urgent(ctx), in)
 }
 
 func (d *direct) ReadJournal(ctx context.Context, in protocol.ReadJournal) (protocol.JournalPage, error) {
-	return d.runs.ReadJournal(ctx, in)
+	return d.runs.ReadJournal(d.urgent(ctx), in)
 }
 
 func (d *direct) Park(ctx context.Context, in protocol.Park) (protocol.LeaseOutcome, error) {
-	return d.ended(d.runs.Park(ctx, in))
+	return d.ended(d.runs.Park(d.urgent(ctx), in))
 }
 
 func (d *direct) Suspend(ctx context.Context, in protocol.Suspend) (protocol.LeaseOutcome, error) {
-	return d.ended(d.runs.Suspend(ctx, in))
+	return d.ended(d.runs.Suspend(d.urgent(ctx), in))
 }
 
 func (d *direct) Complete(ctx context.Context, in protocol.Complete) (protocol.LeaseOutcome, error) {
-	return d.ended(d.runs.Complete(ctx, in))
+	return d.ended(d.runs.Complete(d.urgent(ctx), in))
 }
 
 func (d *direct) Fail(ctx context.Context, in protocol.Fail) (protocol.LeaseOutcome, error) {
-	return d.ended(d.runs.Fail(ctx, in))
+	return d.ended(d.runs.Fail(d.urgent(ctx), in))
 }
 
 func (d *direct) Release(ctx context.Context, in protocol.Ref) (protocol.LeaseOutcome, error) {
-	return d.ended(d.runs.Release(ctx, in))
+	return d.ended(d.runs.Release(d.urgent(ctx), in))
 }
 
 func (d *direct) ended(e runs.Ending, err error) (protocol.LeaseOutcome, error) {

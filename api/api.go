@@ -63,13 +63,13 @@ func New(config Config) http.Handler {
 		switch {
 		case o.Stability == op.Preview && !f.Preview:
 		case o.Needs == authz.Nothing:
-			router.Handle(o.Method, toGin.Replace(o.Path), f.serve(o))
+			router.Handle(o.Method, toGin.Replace(o.Path), f.claim(false), f.serve(o))
 		default:
-			router.Handle(o.Method, toGin.Replace(o.Path), f.authenticate, f.serve(o))
+			router.Handle(o.Method, toGin.Replace(o.Path), f.authenticate, f.claim(o.KeepsLease()), f.serve(o))
 		}
 	}
 	for path, handler := range f.Mounts {
-		router.POST(path, f.authenticate, gin.WrapH(handler))
+		router.POST(path, f.authenticate, f.claim(false), gin.WrapH(handler))
 	}
 	f.serveMetadata(router)
 	router.GET("/docs", f.reference())

@@ -61,3 +61,17 @@ func (f *frontend) authenticate(c *gin.Context) {
 	}
 	c.Request = c.Request.WithContext(authz.WithCaller(c.Request.Context(), caller))
 }
+
+// claim has the request draw on its tenant's shares until it ends.
+func (f *frontend) claim(urgent bool) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		ctx, release, err := f.Registry.Claim(c.Request.Context(), urgent)
+		if err != nil {
+			f.refuse(c, err)
+			return
+		}
+		defer release()
+		c.Request = c.Request.WithContext(ctx)
+		c.Next()
+	}
+}

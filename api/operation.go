@@ -36,9 +36,9 @@ func (f *frontend) serve(o *op.Operation) gin.HandlerFunc {
 		case isDownload:
 			f.download(c, o, d)
 		case response.Planned:
-			f.respond(c, http.StatusOK, response)
+			f.respond(c, o, http.StatusOK, response)
 		default:
-			f.respond(c, o.Status, response)
+			f.respond(c, o, o.Status, response)
 		}
 	}
 }
@@ -55,7 +55,9 @@ func (f *frontend) read(c *gin.Context, o *op.Operation) (req op.Request, err er
 		return req, err
 	}
 	if o.Upload != "" {
-		err = f.readUpload(c, o, &req)
+		if err = f.readUpload(c, o, &req); err == nil && c.Request.ContentLength >= 0 {
+			req.Upload.MaxSize = c.Request.ContentLength
+		}
 		return req, err
 	}
 	req.Body, err = f.Registry.ReadBody(c.Writer, c.Request)
@@ -71,12 +73,15 @@ func send(c *gin.Context, status int, contentType string, body []byte) {
 	c.Data(status, contentType, body)
 }
 
-func (f *frontend) respond(c *gin.Context, status int, response op.Response) {
+func (f *frontend) respond(c *gin.Context, o *op.Operation, status int, response op.Response) {
 	if response.Value == nil {
 		c.Status(http.StatusNoContent)
 		return
 	}
 	body, err := jsonv2.Marshal(response.Value, jsonv2.Deterministic(true))
+	if err == nil {
+		err = op.HoldAnswer(c.Request.Context(), len(body), o.Repeatable(response))
+	}
 	if err != nil {
 		f.refuse(c, err)
 		return

@@ -15,7 +15,7 @@ import (
 // from a broken one, which the client resumes with Last-Event-ID.
 func (f *frontend) stream(c *gin.Context, o *op.Operation, req op.Request) {
 	control := http.NewResponseController(c.Writer)
-	write := func(format string, args ...any) error {
+	write := func(text []byte) error {
 		if !c.Writer.Written() {
 			c.Header("Content-Type", "text/event-stream")
 			c.Header("Cache-Control", "no-store")
@@ -24,25 +24,29 @@ func (f *frontend) stream(c *gin.Context, o *op.Operation, req op.Request) {
 		if err := control.SetWriteDeadline(time.Now().Add(30 * time.Second)); err != nil {
 			return err
 		}
-		if _, err := fmt.Fprintf(c.Writer, format, args...); err != nil {
+		if _, err := c.Writer.Write(text); err != nil {
 			return err
 		}
 		return control.Flush()
 	}
-	p := f.Registry.Follow(c.Request.Context(), o, req, c.GetHeader("Last-Event-ID"), func(e op.Event) error {
-		if e.Data == nil {
-			return write(":\n\n")
+	p := f.Registry.Follow(c.Request.Context(), o, req, c.GetHeader("Last-Event-ID"), func(events ...op.Event) error {
+		if len(events) == 0 {
+			return write([]byte(":\n\n"))
 		}
-		data, err := jsonv2.Marshal(e.Data)
-		if err != nil {
-			return err
+		var text []byte
+		for _, e := range events {
+			data, err := jsonv2.Marshal(e.Data)
+			if err != nil {
+				return err
+			}
+			text = fmt.Appendf(text, "id: %s\ndata: %s\n\n", e.ID, data)
 		}
-		return write("id: %s\ndata: %s\n\n", e.ID, data)
+		return write(text)
 	})
 	switch {
 	case p == nil:
 		// An event without data is not dispatched, so clients that know only entries are not confused.
-		_ = write("event: end\n\n")
+		_ = write([]byte("event: end\n\n"))
 	case !c.Writer.Written():
 		f.refuse(c, p)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/platform/postgres"
 )
 
 // ProcedureVerification is the result of replaying a procedure's receipts.
@@ -23,6 +24,7 @@ const maxProblems = 100
 // verify holds one receipt in memory at a time, and blocks no admission.
 func (s *Service) verify(ctx context.Context, c *op.Call, in OnProcedure) (ProcedureVerification, error) {
 	r := replay{ref: refIn(c, in.ProcedureID), standing: standing{state: Candidate}}
+	ctx = postgres.WithoutTimeLimit(ctx) // One statement reads every receipt.
 	err := pgx.BeginTxFunc(ctx, s.db, pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}, func(tx pgx.Tx) error {
 		// Force an index scan, since a sort would copy every receipt first.
 		if _, err := tx.Exec(ctx, `SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off; SET LOCAL jit = off`); err != nil {

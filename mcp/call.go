@@ -48,7 +48,7 @@ func (e *endpoint) callTool(ctx context.Context, r *sdk.CallToolRequest) (sdk.Re
 		}
 	}
 	response, p := e.invoke(ctx, t.ID, arguments, key)
-	return e.outcome(ctx, r, response, p, t.MCP == op.Task), nil
+	return e.outcome(ctx, r, t.ID, response, p, t.MCP == op.Task), nil
 }
 
 func (e *endpoint) callHandler(ctx context.Context, r *sdk.CallToolRequest, input jsontext.Value, key *string) (sdk.Result, error) {
@@ -70,10 +70,10 @@ func (e *endpoint) callHandler(ctx context.Context, r *sdk.CallToolRequest, inpu
 	if p != nil && p.Code == "not_found" {
 		return nil, unknown
 	}
-	return e.outcome(ctx, r, response, p, true), nil
+	return e.outcome(ctx, r, "start_run", response, p, true), nil
 }
 
-func (e *endpoint) outcome(ctx context.Context, r *sdk.CallToolRequest, response op.Response, p *problem.Problem, asTask bool) sdk.Result {
+func (e *endpoint) outcome(ctx context.Context, r *sdk.CallToolRequest, id string, response op.Response, p *problem.Problem, asTask bool) sdk.Result {
 	if p != nil {
 		return refusal(ctx, p)
 	}
@@ -82,7 +82,11 @@ func (e *endpoint) outcome(ctx context.Context, r *sdk.CallToolRequest, response
 		t.ResultType = "task"
 		return t
 	}
-	return resultOf(encode(response.Value), false)
+	value := encode(response.Value)
+	if p := e.holdAnswer(ctx, len(value), e.Registry.Operation(id).Repeatable(response)); p != nil {
+		return refusal(ctx, p)
+	}
+	return resultOf(value, false)
 }
 
 // toolResult is sdk.CallToolResult for one JSON value. That type encodes its content three times over.

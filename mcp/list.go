@@ -87,8 +87,13 @@ func (e *endpoint) listTools(ctx context.Context, r *sdk.ListToolsRequest) (sdk.
 		return nil, rpcError(ctx, e.Registry.Explain(ctx, err))
 	}
 	result := &sdk.ListToolsResult{Tools: []*sdk.Tool{}, Cacheable: sdk.Cacheable{TTLMs: listTTLMs, CacheScope: "private"}}
+	size := 0
 	for _, h := range page.Items {
 		result.Tools = append(result.Tools, e.describeHandler(h))
+		size += len(h.Description) + len(h.InputSchema) + len(h.OutputSchema)
+	}
+	if p := e.holdAnswer(ctx, size, true); p != nil {
+		return nil, rpcError(ctx, p)
 	}
 	for _, t := range e.tools {
 		if paging.Cursor == "" && t.Offers(caller) {

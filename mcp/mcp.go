@@ -127,6 +127,11 @@ func (e *endpoint) invoke(ctx context.Context, id string, arguments any, key *st
 	return e.Registry.Invoke(ctx, e.Registry.Operation(id), op.Request{Surface: op.MCP, Body: body, IdempotencyKey: key})
 }
 
+// holdAnswer is op.HoldAnswer for a result that is made of size bytes. Those are in memory once as they are, and twice in the message.
+func (e *endpoint) holdAnswer(ctx context.Context, size int, repeatable bool) *problem.Problem {
+	return e.Registry.Explain(ctx, op.HoldAnswer(ctx, 3*size, repeatable))
+}
+
 // rpcError converts a problem to a JSON-RPC error, for methods whose result cannot carry one.
 func rpcError(ctx context.Context, p *problem.Problem) error {
 	exchangeOf(ctx).refuse(p)

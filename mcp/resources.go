@@ -23,7 +23,11 @@ func (e *endpoint) addResources(server *sdk.Server) {
 			if p != nil {
 				return nil, rpcError(ctx, p)
 			}
-			result := &sdk.ReadResourceResult{Contents: []*sdk.ResourceContents{{URI: resource.URI, MIMEType: resource.MIMEType, Text: string(encode(response.Value))}}}
+			text := encode(response.Value)
+			if p := e.holdAnswer(ctx, len(text), true); p != nil {
+				return nil, rpcError(ctx, p)
+			}
+			result := &sdk.ReadResourceResult{Contents: []*sdk.ResourceContents{{URI: resource.URI, MIMEType: resource.MIMEType, Text: string(text)}}}
 			if name != "readiness" {
 				result.TTLMs = 60_000
 			}

@@ -92,6 +92,9 @@ func (e *endpoint) serveTask(ctx context.Context, method string, r *sdk.ServerRe
 	case "tasks/get":
 		var run runs.Run
 		if run, p = e.readRun(ctx, r.Params.TaskID); p == nil {
+			p = e.holdAnswer(ctx, len(run.Result), true)
+		}
+		if p == nil {
 			return detailedTask(run, r.ClientCapabilities()), nil
 		}
 	case "tasks/update":

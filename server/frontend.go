@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/tenure/tenure/api"
@@ -22,6 +23,11 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	// limit, so that most such requests get a problem document.
 	server.MaxHeaderBytes = 4 * s.settings.Limits.HeaderBytes
 	server.TLSConfig = s.tls
+	pulsing, stopPulse := context.WithCancel(context.WithoutCancel(ctx))
+	var pulse sync.WaitGroup
+	pulse.Go(func() { s.runs.Pulse(pulsing) })
+	defer pulse.Wait()
+	defer stopPulse()
 	failed := make(chan error, 1)
 	go func() {
 		if s.tls != nil {

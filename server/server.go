@@ -26,6 +26,7 @@ import (
 	"github.com/tenure/tenure/internal/platform/postgres"
 	"github.com/tenure/tenure/internal/runs"
 	"github.com/tenure/tenure/internal/runs/handlers"
+	"github.com/tenure/tenure/internal/runs/schedules"
 	"github.com/tenure/tenure/internal/runs/temporal"
 	"github.com/tenure/tenure/ledger"
 	tenure "github.com/tenure/tenure/sdk/go"
@@ -47,6 +48,7 @@ type Server struct {
 	temporal    *temporal.Client
 	handlers    *handlers.Service
 	runs        *runs.Service
+	schedules   *schedules.Service
 	traces      *traces.Service
 	maintenance *maintenance.Service
 	// jobs are the handlers named tenure.<job>, which the worker runs.
@@ -82,7 +84,7 @@ func Open(ctx context.Context, settings Settings, log *slog.Logger) (*Server, er
 // assemble builds the services without connecting to anything.
 func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Server, err error) {
 	s = &Server{settings: settings, log: log, registry: op.NewRegistry(settings.Limits, log)}
-	if s.db, err = postgres.Open(ctx, settings.DatabaseURL); err != nil {
+	if s.db, err = postgres.OpenShared(ctx, settings.DatabaseURL, settings.Limits.QueryTime()); err != nil {
 		return nil, err
 	}
 	if err := s.connect(ctx); err != nil {
@@ -103,8 +105,12 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 	}, s.db, s.temporal, schemas)
 	s.runs = runs.New(runs.Deps{
 		DB: s.db, Temporal: s.temporal, Handlers: s.handlers, Schemas: schemas, Limits: settings.Limits, Log: log, Draining: draining,
-		Telemetry: s.telemetry, MaxOpenRuns: settings.MaxOpenRuns,
+		Telemetry: s.telemetry, MaxOpenRuns: settings.MaxOpenRuns, RequireValidKey: keys.RequireValid,
 	})
+	s.schedules = &schedules.Service{
+		DB: s.db, Runs: s.runs, Handlers: s.handlers, Temporal: s.temporal, Max: settings.Limits.Schedules, RequireValidKey: keys.RequireValid,
+	}
+	s.handlers.RequireUpgraded, s.handlers.OnChange = s.runs.RequireUpgraded, []handlers.Hook{s.schedules.Declare, runs.ApplyLimits}
 	about := &system.Service{Registry: s.registry, Postgres: s.db.Ping, Preview: settings.Preview, MCP: settings.mcpSummary()}
 	about.Others = map[string]system.Check{"temporal": s.temporal.Ping}
 	data, err := s.assembleData(ctx, about.Others)
@@ -114,7 +120,7 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 	}
 	admissions := ledger.New(s.db)
 	experimenter := &experiments.Service{
-		DB: s.db, Runs: s.runs, Handlers: s.handlers, Ledger: admissions, MaxCases: settings.Limits.ExperimentCases, RequireValidKey: s.Keys.RequireValid,
+		DB: s.db, Runs: s.runs, Handlers: s.handlers, Ledger: admissions, MaxCases: settings.Limits.ExperimentCases, RequireValidKey: keys.RequireValid,
 	}
 	s.jobs = append(s.jobs, experimenter.Job())
 
@@ -124,6 +130,7 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 		s.handlers.Operations(),
 		s.runs.Operations(),
 		s.runs.LeaseOperations(),
+		s.schedules.Operations(),
 		admissions.Operations(),
 		experimenter.Operations(),
 		data,

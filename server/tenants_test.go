@@ -37,6 +37,7 @@ func own(s *Stack, tenant string) owned {
 	}
 	c.Do("PUT /v1/handlers/mine", Object{"mcp": true}).Want(200)
 	run := c.Start("mine", Object{"a": "secret"})
+	c.Do("PUT /v1/schedules/mine", Object{"handler": "mine", "cron": "@daily", "input": "a secret", "overlap": "allow"}).Want(200)
 
 	policy := Object{
 		"id": "mine", "algorithm": "anytime_betting_v1", "evaluator_id": "admin", "evaluation_contract": "c", "qualification_trials": 50, "family_size": 2,
@@ -81,13 +82,14 @@ func own(s *Stack, tenant string) owned {
 		"id": "mine", "handler": "mine", "run_id": run, "policy_id": "mine", "context_id": "mine", "procedure_id": "mine", "case_id": "mine",
 		"submission": submission("new"), "submissions": []Object{submission("new")},
 		"collection": "mine", "ids": []string{"mine"}, "start": []string{"mine"}, "edges": edges, "records": []Object{{"id": "mine", "text": "new"}},
-		"bucket": "mine", "key": "mine", "type": "mine", "topic": "mine", "trace_id": traces.Text("items.0.trace_id"),
+		"schedule": "mine", "bucket": "mine", "key": "mine", "type": "mine", "topic": "mine", "trace_id": traces.Text("items.0.trace_id"),
 		"provider": "local", "model": "small",
 	}, map[string]Object{
 		"register_policy": policy, "register_context": context, "propose_procedure": {"id": "new"},
 		"search_records": query, "build_context": query, "build_prompt": query, "delete_records": {"ids": []string{"mine"}},
 		"evaluate_retrieval": {"queries": []Object{{"id": "q", "query": "secret", "judgements": Object{"mine": 1}}}},
 		"put_collection":     {"embedding": Object{"provider": "builtin", "model": "hashing"}},
+		"put_schedule":       {"cron": "@hourly"},
 		"qualify_provider":   {"chat_model": "small"},
 		"commit_transaction": {"documents": []Object{{"type": "mine", "id": "mine", "data": "new"}}},
 		"renew_outbox_event": event("0"), "ack_outbox_event": event("0"), "nack_outbox_event": event("0"), "replay_outbox_event": {"id": event("1")["id"]},

@@ -15,7 +15,7 @@ func (s *Server) Work(ctx context.Context, ready func()) error {
 	defer context.AfterFunc(ctx, s.drain)()
 	// The frontend's setting decides whether the examples can be started, so every worker must be able to run them.
 	return worker.Run(ctx, worker.Config{
-		Runs: s.runs, Temporal: s.temporal, Registered: s.handlers, Log: s.log, Maintenance: s.maintenance,
+		Runs: s.runs, Schedules: s.schedules, Temporal: s.temporal, Registered: s.handlers, Log: s.log, Maintenance: s.maintenance,
 		Handlers: append(worker.Examples(), s.jobs...), Chores: s.chores,
 		Concurrency: s.settings.Concurrency, DrainTimeout: s.settings.DrainTimeout, Draining: s.draining, Ready: ready,
 	})

@@ -21,6 +21,7 @@ import (
 	"github.com/tenure/tenure/internal/admin/maintenance"
 	"github.com/tenure/tenure/internal/runs"
 	"github.com/tenure/tenure/internal/runs/handlers"
+	"github.com/tenure/tenure/internal/runs/schedules"
 	"github.com/tenure/tenure/internal/runs/temporal"
 	"github.com/tenure/tenure/internal/sdkcore/executor"
 	tenure "github.com/tenure/tenure/sdk/go"
@@ -30,6 +31,7 @@ import (
 // Config is what a worker does.
 type Config struct {
 	Runs        *runs.Service
+	Schedules   *schedules.Service
 	Temporal    *temporal.Client
 	Registered  *handlers.Service
 	Log         *slog.Logger
@@ -72,14 +74,16 @@ func Run(ctx context.Context, c Config) error {
 		MaxConcurrentActivityExecutionSize: c.Concurrency,
 		MaxConcurrentActivityTaskPollers:   4,
 		MaxConcurrentWorkflowTaskPollers:   4,
+		MaxHeartbeatThrottleInterval:       runs.TaskHeartbeatInterval,
 		WorkerStopTimeout:                  c.DrainTimeout + 5*time.Second,
 		OnFatalError:                       func(err error) { fail(fatalError{err}) },
 	})
 	w.RegisterWorkflowWithOptions(workflows.Run, workflow.RegisterOptions{Name: workflows.RunWorkflow})
 	w.RegisterWorkflowWithOptions(workflows.Retention, workflow.RegisterOptions{Name: workflows.RetentionWorkflow})
+	w.RegisterWorkflowWithOptions(workflows.Fire, workflow.RegisterOptions{Name: workflows.FireWorkflow})
 	host, _ := os.Hostname()
 	work := &activities.Activities{
-		Runs: c.Runs, Temporal: c.Temporal, Log: c.Log, Maintenance: c.Maintenance, Handlers: map[string]executor.Handler{}, Shared: executor.NewShared(),
+		Runs: c.Runs, Schedules: c.Schedules, Slots: activities.NewSlots(c.Runs, c.Concurrency), Log: c.Log, Maintenance: c.Maintenance, Handlers: map[string]executor.Handler{}, Shared: executor.NewShared(),
 		Worker: fmt.Sprint(host, ":", os.Getpid()), Draining: c.Draining, Abandon: abandon,
 	}
 	for _, h := range c.Handlers {
@@ -100,6 +104,9 @@ func Run(ctx context.Context, c Config) error {
 	every(500*time.Millisecond, "relay", c.Runs.Relay)
 	every(3*time.Second, "reconciler", (&runs.Reconciler{Service: c.Runs}).Step)
 	every(handlers.PollInterval, "presence", func(ctx context.Context) error { return c.Registered.Polled(ctx, c.Temporal.TaskQueue) })
+	every(500*time.Millisecond, "schedules", c.Schedules.Sync)
+	every(time.Second, "held jobs", work.Slots.OfferHeldJobs)
+	every(10*time.Minute, "throttles", c.Runs.ForgetIdleRates)
 	every(5*time.Second, "retention schedule", scheduleRetention(c))
 	c.Ready()
 

@@ -20,6 +20,7 @@ func (r *run) delegate() error {
 		TaskQueue:           r.TaskQueue,
 		WaitForCancellation: true,
 		ParentClosePolicy:   enums.PARENT_CLOSE_POLICY_REQUEST_CANCEL,
+		Priority:            r.priority(),
 	}))
 	var arguments []any
 	if r.Input != nil && string(r.Input) != "null" {

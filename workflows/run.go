@@ -92,8 +92,13 @@ func (r *run) offer() {
 		HeartbeatTimeout:    r.Lease,
 		StartToCloseTimeout: forever,
 		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 1},
+		Priority:            r.priority(),
 	}))
 	r.work = workflow.ExecuteActivity(ctx, WorkActivity, Work{r.id, r.number})
+}
+
+func (r *run) priority() temporal.Priority {
+	return temporal.Priority{PriorityKey: r.Priority, FairnessKey: workflow.GetInfo(r.ctx).Priority.FairnessKey}
 }
 
 // wait blocks until something happens and brings Next up to date.
@@ -146,13 +151,18 @@ func (r *run) finish() *News {
 	return nil
 }
 
-func (r *run) advance(news News) error {
-	news.RunID = r.id
-	ctx := workflow.WithLocalActivityOptions(r.ctx, workflow.LocalActivityOptions{
+// untilPostgresAnswers returns a context whose local activities are tried until they succeed.
+func untilPostgresAnswers(ctx workflow.Context) workflow.Context {
+	return workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{
 		StartToCloseTimeout:    30 * time.Second,
 		ScheduleToCloseTimeout: forever,
-		RetryPolicy:            &temporal.RetryPolicy{InitialInterval: 250 * time.Millisecond, MaximumInterval: 15 * time.Second},
+		RetryPolicy:            &temporal.RetryPolicy{InitialInterval: 250 * time.Millisecond, MaximumInterval: 8 * time.Second},
 	})
+}
+
+func (r *run) advance(news News) error {
+	news.RunID = r.id
+	ctx := untilPostgresAnswers(r.ctx)
 	r.Next = Next{}
 	if err := workflow.ExecuteLocalActivity(ctx, AdvanceActivity, news).Get(ctx, &r.Next); err != nil {
 		return err
@@ -163,7 +173,7 @@ func (r *run) advance(news News) error {
 		if r.Next.Cancel {
 			r.stop()
 		}
-	case r.Next.Fence >= r.number && !r.Next.Held:
+	case r.Next.Fence > r.number || (r.Next.Fence == r.number && !r.Next.Held):
 		// The lease is over, so whatever its activity has yet to say is older than this.
 		r.stop()
 		r.work = nil

@@ -28,8 +28,11 @@ type Params struct {
 	// For a Workflow it is the argument.
 	Input json.RawMessage `json:"input,omitempty"`
 
-	TaskQueue string        `json:"task_queue"`
-	Lease     time.Duration `json:"lease_ns"`
+	TaskQueue string `json:"task_queue"`
+	// Lease is how long an activity may go without a heartbeat.
+	Lease time.Duration `json:"lease_ns"`
+	// Priority is that of the work. The workflow's own tasks have none, or one tenant's urgent runs would hold up all others.
+	Priority int `json:"priority,omitempty"`
 	// Workflow is the type of the user's own workflow that does the work, if one does.
 	Workflow string `json:"workflow,omitempty"`
 	// RolloverEvents is the length of history at which the workflow continues as new.

@@ -50,6 +50,8 @@ func run(ctx context.Context, args []string) error {
 		migrateCommand(),
 		keysCommand(),
 		runsCommand(),
+		handlersCommand(),
+		schedulesCommand(),
 		ledgerCommand(),
 		recordsCommand(),
 	)

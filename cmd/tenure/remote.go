@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/sdkcore/client"
 )
 
@@ -96,4 +97,18 @@ func printable(text string) string {
 		}
 		return r
 	}, text)
+}
+
+// listAll returns the items of every page of a list in the chosen namespace.
+func listAll[T any](ctx context.Context, c *remote, path string) (all op.Page[T], err error) {
+	for cursor := ""; ; {
+		var page op.Page[T]
+		if err := c.call(ctx, "GET "+path+c.inNamespace()+"&limit=500"+cursor, nil, &page); err != nil {
+			return all, err
+		}
+		if all.Items = append(all.Items, page.Items...); page.NextCursor == nil {
+			return all, nil
+		}
+		cursor = "&cursor=" + *page.NextCursor
+	}
 }

@@ -33,11 +33,11 @@ const jsonArgument = "is JSON text, @FILE, or - for standard input."
 
 func startRunCommand(c *remote) *cobra.Command {
 	var (
-		version        int
-		delay, timeout time.Duration
-		tags           []string
-		key            string
-		wait           bool
+		version, priority int
+		delay, timeout    time.Duration
+		tags              []string
+		key               string
+		wait              bool
 	)
 	cmd := &cobra.Command{
 		Use: "start HANDLER [INPUT]", Short: "Start a run", Long: "Start a run. INPUT " + jsonArgument, Args: cobra.RangeArgs(1, 2),
@@ -49,6 +49,9 @@ func startRunCommand(c *remote) *cobra.Command {
 			}
 			if version != 0 {
 				body["handler_version"] = version
+			}
+			if priority != 0 {
+				body["priority"] = priority
 			}
 			if delay != 0 {
 				body["start_at"] = time.Now().Add(delay)
@@ -72,6 +75,7 @@ func startRunCommand(c *remote) *cobra.Command {
 	}
 	f := cmd.Flags()
 	f.IntVar(&version, "handler-version", 0, "the handler's version (default the highest)")
+	f.IntVar(&priority, "priority", 0, "from 1, which goes first in a backlog, to 5 (default 3)")
 	f.DurationVar(&delay, "delay", 0, "how long the run stays queued")
 	f.DurationVar(&timeout, "timeout", 0, "how long the run may take, waits included (default for ever)")
 	f.StringArrayVar(&tags, "tag", nil, "a `tag` to find the run by; repeat for more")
@@ -128,6 +132,12 @@ func (c *remote) showRun(r runs.Run) error {
 	rows := [][]string{
 		{"id", r.ID}, {"handler", fmt.Sprintf("%s v%d", r.Handler, r.HandlerVersion)}, {"status", r.Status},
 		{"created", r.CreatedAt.Format(time.RFC3339)}, {"input", abridged(r.Input)},
+	}
+	if r.QueuedReason != nil {
+		rows = append(rows, []string{"queued for", *r.QueuedReason})
+	}
+	if r.Redacted {
+		rows = append(rows, []string{"redacted", "this key may not read the run's input and result"})
 	}
 	if r.Progress != nil && r.EndedAt == nil {
 		rows = append(rows, []string{"progress", describeProgress(*r.Progress)})

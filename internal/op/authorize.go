@@ -12,6 +12,9 @@ func (o *Operation) authorize(c *Call) error {
 		return nil
 	}
 	if slices.ContainsFunc(o.Capabilities(), func(capability authz.Capability) bool { return c.Can(capability, c.Scope) }) {
+		if o.Content && !c.SeesContent(c.Scope) {
+			return c.Require(authz.RunRead, authz.Scope{Namespace: c.Namespace})
+		}
 		return nil
 	}
 	if o.FiltersByGrant && (len(c.Handlers(c.Namespace, o.Capabilities()...)) > 0 || (o.Jobs && len(c.Jobs(c.Namespace)) > 0)) {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/go-json-experiment/json/jsontext"
@@ -195,6 +196,12 @@ func (c *checker) text(s *huma.Schema, text string) error {
 	}
 	if s.Extensions[nonblankKeyword] != nil && strings.TrimSpace(text) == "" {
 		return c.fault("must not be blank")
+	}
+	if s.Format == "date-time" {
+		// An offset can move a time into a year that RFC 3339 cannot write, and answers are in UTC.
+		if at, err := time.Parse(time.RFC3339, text); err == nil && (at.UTC().Year() < 0 || at.UTC().Year() > 9999) {
+			return c.fault("is outside the years 0 to 9999 in UTC")
+		}
 	}
 	return c.constraints(s, text)
 }

@@ -2,7 +2,6 @@ package op
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -16,14 +15,10 @@ const (
 	// A body has this long to arrive, plus a second for each slowestRate bytes received.
 	bodyGracePeriod = 5 * time.Second
 	slowestRate     = 128 << 10
-	// A body of up to smallBodyBytes does not count against the memory budget.
-	smallBodyBytes = 64 << 10
-	// maxLargeBodies is how many bodies of the largest size a process holds at once.
-	maxLargeBodies = 6
 )
 
-// ReadBody reads a request's body, up to the limit. Large bodies share a bounded
-// amount of memory until their requests end, and a slow one is cut off.
+// ReadBody reads a request's body, up to the limit. A large body holds part of its
+// tenant's share of memory until the request ends, and a slow one is cut off.
 func (r *Registry) ReadBody(w http.ResponseWriter, req *http.Request) ([]byte, error) {
 	limit := int64(r.Limits.BodyBytes)
 	switch {
@@ -33,14 +28,14 @@ func (r *Registry) ReadBody(w http.ResponseWriter, req *http.Request) ([]byte, e
 		return nil, nil
 	}
 	paced := &pacedReader{http.MaxBytesReader(w, req.Body, limit), http.NewResponseController(w), time.Now().Add(bodyGracePeriod)}
-	body := bytes.NewBuffer(make([]byte, 0, min(max(req.ContentLength, 0), smallBodyBytes)+bytes.MinRead))
-	_, err := body.ReadFrom(io.LimitReader(paced, smallBodyBytes+1))
-	if err == nil && body.Len() > smallBodyBytes {
+	body := bytes.NewBuffer(make([]byte, 0, min(max(req.ContentLength, 0), SmallBytes)+bytes.MinRead))
+	_, err := body.ReadFrom(io.LimitReader(paced, SmallBytes+1))
+	if err == nil && body.Len() > SmallBytes {
 		size := limit
 		if req.ContentLength > 0 {
 			size = req.ContentLength
 		}
-		if err := r.reserveBodyBytes(req.Context(), size); err != nil {
+		if err := holdBody(req.Context(), size); err != nil {
 			return nil, err
 		}
 		body.Grow(int(max(req.ContentLength, 0)))
@@ -59,16 +54,6 @@ func (r *Registry) ReadBody(w http.ResponseWriter, req *http.Request) ([]byte, e
 	// After the body net/http keeps reading to detect a disconnect, and would cancel the request if the deadline passed.
 	_ = paced.control.SetReadDeadline(time.Time{})
 	return body.Bytes(), nil
-}
-
-func (r *Registry) reserveBodyBytes(request context.Context, size int64) error {
-	ctx, cancel := context.WithTimeout(request, 2*time.Second)
-	defer cancel()
-	if r.bodyBudget.Acquire(ctx, size) != nil {
-		return problem.New(http.StatusServiceUnavailable, "unavailable", "this instance is holding too many large requests: try again")
-	}
-	context.AfterFunc(request, func() { r.bodyBudget.Release(size) })
-	return nil
 }
 
 type pacedReader struct {

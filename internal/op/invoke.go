@@ -51,13 +51,6 @@ func (r *Registry) Invoke(ctx context.Context, o *Operation, req Request) (Respo
 	return response, p
 }
 
-// Follow is Invoke for the stream of an operation that has one.
-func (r *Registry) Follow(ctx context.Context, o *Operation, req Request, last string, send func(Event) error) *problem.Problem {
-	return r.run(ctx, o, req, func(ctx context.Context, c *Call) error {
-		return o.follow(ctx, c, c.input, last, send)
-	})
-}
-
 func (r *Registry) run(ctx context.Context, o *Operation, req Request, work func(context.Context, *Call) error) (p *problem.Problem) {
 	c := &Call{Caller: authz.CallerFrom(ctx), Operation: o.ID, Surface: req.Surface, Upload: req.Upload}
 	started := time.Now()
@@ -125,6 +118,8 @@ func (r *Registry) Explain(ctx context.Context, err error) *problem.Problem {
 		p = *problem.As(err)
 	case errors.Is(err, context.Canceled):
 		p = *problem.New(http.StatusServiceUnavailable, "unavailable", "the request was interrupted: try again")
+	case postgres.TimedOut(err):
+		p = *problem.New(http.StatusServiceUnavailable, "query_timeout", "the database stopped a query at its time limit: ask for less, or try again")
 	case postgres.Unavailable(err):
 		r.log.WarnContext(ctx, "postgres is unavailable", "request_id", RequestID(ctx), "error", err)
 		p = *problem.New(http.StatusServiceUnavailable, "unavailable", "the database is not answering: try again")

@@ -48,6 +48,8 @@ type Spec struct {
 	FiltersByGrant bool
 	// Jobs also allows this run operation on the run of a built-in job, to a caller with the capability that starts that job.
 	Jobs bool
+	// Content marks a run operation that shows what the run holds, and so is only for a caller who may see that.
+	Content bool
 
 	Effect    Effect
 	Status    int // of a success, 200 by default
@@ -121,7 +123,7 @@ type Operation struct {
 	in, out, event reflect.Type
 	call           func(context.Context, *Call, any) (any, error)
 	locate         func(context.Context, *Call, any) (authz.Scope, error)
-	follow         func(context.Context, *Call, any, string, func(Event) error) error
+	follow         func(context.Context, *Call, any, string, Send) error
 }
 
 // Param is a field of the input that REST takes from the URL or a header.
@@ -204,23 +206,6 @@ func Group(name string, operations ...*Operation) []*Operation {
 func Locate[In any](find func(ctx context.Context, c *Call, in In) (authz.Scope, error)) Option[In] {
 	return func(o *Operation) {
 		o.locate = func(ctx context.Context, c *Call, in any) (authz.Scope, error) { return find(ctx, c, *in.(*In)) }
-	}
-}
-
-// Event is one message of a stream. One without Data only keeps the stream open.
-type Event struct {
-	ID   string
-	Data any
-}
-
-// Streams lets an operation also answer as server-sent events whose data is a T.
-// follow resumes after the event whose id is last, and returns when there will be no more.
-func Streams[T, In any](follow func(ctx context.Context, c *Call, in In, last string, send func(Event) error) error) Option[In] {
-	return func(o *Operation) {
-		o.event = reflect.TypeFor[T]()
-		o.follow = func(ctx context.Context, c *Call, in any, last string, send func(Event) error) error {
-			return follow(ctx, c, *in.(*In), last, send)
-		}
 	}
 }
 

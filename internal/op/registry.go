@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/tenure/tenure/internal/op/limits"
 )
@@ -23,13 +22,14 @@ type Registry struct {
 	models     *models
 	log        *slog.Logger
 	observers  []Observer
+	followers  followers
 	throttle   *throttle
-	bodyBudget *semaphore.Weighted // for large bodies, in bytes
+	budgets    budgets
 }
 
 // NewRegistry returns an empty registry.
 func NewRegistry(l limits.Limits, log *slog.Logger) *Registry {
-	return &Registry{Limits: l, byID: map[string]*Operation{}, models: newModels(), log: log, bodyBudget: semaphore.NewWeighted(maxLargeBodies * int64(l.BodyBytes))}
+	return &Registry{Limits: l, byID: map[string]*Operation{}, models: newModels(), log: log, budgets: newBudgets(l)}
 }
 
 // Add checks the declarations and derives their schemas.

@@ -64,7 +64,7 @@ func (r *Registry) Throttle(c *authz.Caller, operation string) error {
 	}
 	rates := map[bucket]float64{{tenant: c.Tenant, operation: operation}: t.Operations[operation]}
 	// Lease calls are exempt from the general limits: a worker that cannot renew or end its lease would repeat the work.
-	if r.byID[operation].Group != "leases" {
+	if !r.byID[operation].KeepsLease() {
 		rates[bucket{tenant: c.Tenant}], rates[bucket{tenant: c.Tenant, subject: c.Subject}] = t.Tenant, t.Subject
 	}
 	t.mu.Lock()

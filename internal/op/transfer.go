@@ -35,6 +35,8 @@ const (
 type Upload struct {
 	Name        string // the file name of a multipart upload, if it has one
 	ContentType string
+	// MaxSize is the most that the body can hold, by the request's length or else by the limit.
+	MaxSize int64
 
 	body        io.Reader
 	digest      hash.Hash
@@ -58,7 +60,8 @@ func (r *Registry) NewUpload(body io.Reader, name, contentType string, declared 
 	if err != nil || !strings.Contains(media, "/") || contentType != problem.Clean(contentType, maxLabelBytes) {
 		return nil, problem.Invalid("Content-Type", "must be a media type such as text/plain, of at most %d bytes", maxLabelBytes)
 	}
-	return &Upload{Name: name, ContentType: contentType, body: body, digest: sha256.New(), limit: int64(r.Limits.ObjectBytes)}, nil
+	limit := int64(r.Limits.ObjectBytes)
+	return &Upload{Name: name, ContentType: contentType, MaxSize: limit, body: body, digest: sha256.New(), limit: limit}, nil
 }
 
 func (u *Upload) Read(p []byte) (int, error) {

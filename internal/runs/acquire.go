@@ -2,16 +2,15 @@ package runs
 
 import (
 	"context"
-	"net/http"
+	"fmt"
 	"time"
 
+	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/runs/handlers"
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
-
-// The frontend polls Temporal for workers that have only a URL and a key. It keeps the
-// activity's token in Postgres, so any instance can take the lease's next call.
 
 type acquireInput struct {
 	op.Namespaced
@@ -21,134 +20,116 @@ type acquireInput struct {
 func (in acquireInput) HandlerName() string { return in.Handler }
 
 func (s *Service) acquire(ctx context.Context, c *op.Call, in acquireInput) (*protocol.Lease, error) {
-	queue, err := s.queue(ctx, c, in.Request)
+	queue, err := s.queue(ctx, c, in.Handler, in.HandlerVersion)
 	if err == nil && in.Journal {
-		err = s.requireJournal(ctx)
+		err = s.RequireUpgraded(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
-	for end := time.Now().Add(protocol.Seconds(in.WaitSeconds)); ; {
-		if err := s.handlers.Polled(ctx, queue); err != nil {
-			return nil, err
-		}
-		// The poll outlives a caller who hangs up, and then gives back what it got.
-		answers, gone := make(chan polled), make(chan struct{})
-		s.polls.Go(func() { s.poll(queue, Taker{Name: in.Worker, Journal: in.Journal}, time.Until(end), answers, gone) })
-		select {
-		case answer := <-answers:
-			if answer.lease != nil && ctx.Err() != nil {
-				s.giveBack(answer.lease)
-				return nil, ctx.Err()
-			}
-			if answer.lease != nil {
-				c.RunID = answer.lease.RunID
-			}
-			if answer.lease != nil || answer.err != nil || (answer.empty && time.Until(end) < time.Second/2) {
-				return answer.lease, answer.err
-			}
-		case <-s.draining:
-			close(gone)
-			return nil, nil
-		case <-ctx.Done():
-			close(gone)
-			return nil, nil // This is how a worker stops.
+	leases, err := s.awaitLeases(ctx, c, Taker{Name: in.Worker, Journal: in.Journal}, map[string]int{queue: 1}, in.WaitSeconds)
+	if len(leases) == 0 {
+		return nil, err
+	}
+	return &leases[0], nil
+}
+
+type pollInput struct {
+	op.Namespaced
+	protocol.Poll
+}
+
+func (s *Service) pollLeases(ctx context.Context, c *op.Call, in pollInput) (result protocol.PollResult, err error) {
+	for _, h := range in.Handlers {
+		if err := c.Require(authz.RunWork, authz.Scope{Namespace: c.Namespace, Handler: h.Handler}); err != nil {
+			return result, err
 		}
 	}
+	if err := s.RequireUpgraded(ctx); err != nil {
+		return result, err
+	}
+	slots := make(map[string]int, len(in.Handlers))
+	for i, h := range in.Handlers {
+		queue := s.temporal.Queue(c.Tenant, c.Namespace, h.Handler, h.HandlerVersion)
+		if slots[queue] > 0 {
+			return result, problem.Invalid(fmt.Sprintf("handlers[%d]", i), "names version %d of %q again", h.HandlerVersion, h.Handler)
+		}
+		// A worker polls again after each lease, and would otherwise have all its handlers looked up each time.
+		if !s.matcher.knows(queue) {
+			if _, err := s.queue(ctx, c, h.Handler, h.HandlerVersion); problem.Is(err, "not_found") {
+				result.Unknown = append(result.Unknown, h)
+				continue
+			} else if err != nil {
+				return result, err
+			}
+		}
+		slots[queue] = h.Slots
+	}
+	result.Leases, err = s.awaitLeases(ctx, c, Taker{Name: in.Worker, Journal: true}, slots, in.WaitSeconds)
+	c.Idle = err == nil && len(result.Leases) == 0
+	return result, err
 }
 
 // queue finds where the handler's runs are offered.
-func (s *Service) queue(ctx context.Context, c *op.Call, in protocol.Request) (string, error) {
-	h, err := s.handlers.Find(ctx, s.db, c.Tenant, c.Namespace, in.Handler, in.HandlerVersion)
+func (s *Service) queue(ctx context.Context, c *op.Call, handler string, version int) (string, error) {
+	h, err := s.handlers.Find(ctx, s.db, c.Tenant, c.Namespace, handler, version)
 	if err == nil && (h.BuiltIn || h.Workflow != nil) {
-		err = problem.NotFound("handler %q is built in or a Temporal workflow, and has no leases: register one of your own", in.Handler)
+		err = problem.NotFound("handler %q is built in or a Temporal workflow, and has no leases: register one of your own", handler)
 	}
 	if problem.Is(err, "not_found") {
 		// Deleting a handler does not strand the runs that it had.
-		if queue, err := s.queueOfOpenRuns(ctx, c.Tenant, c.Namespace, in.Handler, in.HandlerVersion); queue != "" || err != nil {
+		if queue, err := s.queueOfOpenRuns(ctx, c.Tenant, c.Namespace, handler, version); queue != "" || err != nil {
 			return queue, err
 		}
 	}
 	return s.handlers.Queue(c.Tenant, h), err
 }
 
-type polled struct {
-	lease *protocol.Lease
-	empty bool // the queue was, rather than holding a task that needed no work
-	err   error
-}
-
-func (s *Service) poll(queue string, taker Taker, wait time.Duration, answers chan<- polled, gone <-chan struct{}) {
-	answer := s.take(queue, taker, wait, gone)
-	select {
-	case answers <- answer:
-	case <-gone:
-		if answer.lease != nil {
-			s.giveBack(answer.lease)
+// awaitLeases offers a worker's free slots, by queue, until some are filled or the time is up.
+func (s *Service) awaitLeases(ctx context.Context, c *op.Call, taker Taker, slots map[string]int, seconds float64) ([]protocol.Lease, error) {
+	p := s.matcher.open(c.Caller, taker, slots)
+	err := s.untilAnswered(ctx, p, max(protocol.Seconds(seconds), time.Second))
+	leases := p.close()
+	if ctx.Err() != nil { // This is how a worker stops.
+		for _, l := range leases {
+			s.giveBack(l)
 		}
+		return nil, nil
+	}
+	if len(leases) == 0 {
+		return nil, err
+	}
+	c.RunID = leases[0].RunID
+	return leases, nil
+}
+
+func (s *Service) untilAnswered(ctx context.Context, p *poll, wait time.Duration) error {
+	for limit := time.After(wait); ; {
+		if err := s.handlers.Polled(ctx, p.unrecorded()...); err != nil {
+			return err
+		}
+		select {
+		case err := <-p.answered:
+			return err
+		case <-time.After(handlers.PollInterval):
+			continue
+		case <-limit:
+		case <-s.draining:
+		case <-ctx.Done():
+		}
+		return nil
 	}
 }
 
-func (s *Service) take(queue string, taker Taker, wait time.Duration, gone <-chan struct{}) polled {
-	task, err := s.temporal.Poll(s.polling, queue, taker.Name, wait)
-	if err != nil {
-		s.log.Debug("polling Temporal failed", "queue", queue, "error", err)
-		return polled{err: problem.New(http.StatusServiceUnavailable, "unavailable", "Temporal is not answering: try again")}
-	}
-	if task == nil {
-		return polled{empty: true}
-	}
-	handBack := func(ctx context.Context) error { return s.temporal.HandBack(ctx, task.Token) }
-	select {
-	case <-gone:
-		s.report(handBack)
-		return polled{}
-	default:
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), reportTimeout)
-	defer cancel()
-	taker.TaskToken = task.Token
-	grant, err := s.Grant(ctx, task.Work, taker)
-	switch {
-	case problem.Is(err, "not_found"):
-		s.report(handBack)
-		return polled{}
-	case err != nil:
-		s.report(handBack)
-	case grant.Lease == nil:
-		s.report(func(ctx context.Context) error { return s.temporal.Finish(ctx, task.RunID, task.Token, grant.Next) })
-	}
-	if err != nil {
-		return polled{err: err}
-	}
-	return polled{lease: grant.Lease}
-}
+const storeTimeout = 5 * time.Second
 
-func (s *Service) giveBack(l *protocol.Lease) {
-	s.report(func(ctx context.Context) error {
-		_, err := s.ended(s.Release(ctx, protocol.Ref{Token: l.Token}))
-		return err
-	})
-}
-
-const reportTimeout = 5 * time.Second
-
-// report does in the background what only saves time: if Temporal never hears of
-// a task, it times the task out, and the workflow reads the truth in Postgres.
-func (s *Service) report(tell func(context.Context) error) {
+// giveBack releases a lease that did not reach its worker. If that fails, the lease runs out.
+func (s *Service) giveBack(l protocol.Lease) {
 	s.polls.Go(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), reportTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), storeTimeout)
 		defer cancel()
-		if err := tell(ctx); err != nil {
-			s.log.Debug("Temporal was not told of a lease", "error", err)
+		if _, err := s.Release(ctx, protocol.Ref{Token: l.Token}); err != nil {
+			s.log.Debug("a lease was not given back", "run", l.RunID, "error", err)
 		}
 	})
-}
-
-// ended passes the end of a lease on to Temporal.
-func (s *Service) ended(e Ending, err error) (protocol.LeaseOutcome, error) {
-	if err == nil && e.TaskToken != nil {
-		s.report(func(ctx context.Context) error { return s.temporal.Finish(ctx, e.RunID, e.TaskToken, e.Next) })
-	}
-	return e.LeaseOutcome, err
 }

@@ -11,15 +11,14 @@ import (
 )
 
 // Advance takes the workflow's news and tells it what to do next.
-func (s *Service) Advance(ctx context.Context, news workflows.News) (next workflows.Next, err error) {
-	err = s.change(ctx, func(t *txn) error {
+func (s *Service) Advance(ctx context.Context, news workflows.News) (workflows.Next, error) {
+	r, err := transact(ctx, s, nil, func(t *txn) (*state, error) {
 		r, err := t.lock(ctx, news.RunID)
 		if problem.Is(err, "not_found") {
-			next.End = &workflows.End{Status: Failed, ErrorCode: "internal", ErrorMessage: "this installation's database has no such run"}
-			return nil
+			return nil, nil
 		}
 		if err != nil {
-			return err
+			return nil, err
 		}
 		r.raiseFence(news.GaveUp)
 		if news.Cancel {
@@ -35,10 +34,15 @@ func (s *Service) Advance(ctx context.Context, news workflows.News) (next workfl
 		if err == nil {
 			err = t.settle(ctx, r)
 		}
-		next = r.next()
-		return err
+		return r, err
 	})
-	return next, err
+	switch {
+	case err != nil:
+		return workflows.Next{}, err
+	case r == nil:
+		return workflows.Next{End: &workflows.End{Status: Failed, ErrorCode: "internal", ErrorMessage: "this installation's database has no such run"}}, nil
+	}
+	return r.next(), nil
 }
 
 // finishDelegated ends a run as the user's own workflow ended. That has its own retries, so it gets none here.

@@ -11,7 +11,8 @@ func (s *Service) cancelRun(ctx context.Context, c *op.Call, in Ref) (Run, error
 	if err := s.change(ctx, func(t *txn) error { return t.cancel(ctx, in.RunID, new(c.Actor())) }); err != nil {
 		return Run{}, err
 	}
-	return s.Read(ctx, in.RunID)
+	run, err := s.Read(ctx, in.RunID)
+	return run.ShownTo(c.Caller), err
 }
 
 // cancel ends a run at once, unless a worker has it: that one learns of it at its next call.

@@ -3,7 +3,6 @@ package runs
 import (
 	"context"
 	"encoding/json"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -44,8 +43,11 @@ func (t *txn) createChild(ctx context.Context, parent *state, location string, d
 	if err := t.AcceptInput(location, parent.Tenant, d.handler, d.input); err != nil {
 		return "", err
 	}
+	if err := t.growTree(ctx, parent); err != nil {
+		return "", err
+	}
 	d.tenant, d.parent, d.actor, d.traceparent = parent.Tenant, parent, parent.actor(), parent.Traceparent
-	made, err := t.create(ctx, d)
+	_, made, err := t.create(ctx, d)
 	return made.ID, err
 }
 
@@ -110,35 +112,4 @@ func (t *txn) wakeParent(parentID, childID string) {
 		}
 		return nil
 	})
-}
-
-// cancelOrphans cancels the children that a run no longer waits for.
-func (t *txn) cancelOrphans(ctx context.Context, parent *state) (err error) {
-	var ids []string
-	// A job starts children without waiting for them.
-	if parent.Job != "" && parent.ended() && parent.Status != parent.statusBefore {
-		rows, _ := t.tx.Query(ctx, `SELECT id FROM runs WHERE parent_id = $1 AND ended_at IS NULL`, parent.ID)
-		if ids, err = pgx.CollectRows(rows, pgx.RowTo[string]); err != nil {
-			return err
-		}
-	}
-	for _, w := range parent.dropped {
-		switch {
-		case w.Child != nil && (!watches(w) || !parent.ended()):
-			ids = append(ids, w.Child.RunID)
-		case w.Children != nil:
-			open, err := t.dropFanOut(ctx, parent, w.Key)
-			if err != nil {
-				return err
-			}
-			ids = append(ids, open...)
-		}
-	}
-	slices.Sort(ids)
-	for _, id := range ids {
-		if err := t.cancel(ctx, id, nil); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -3,129 +3,157 @@ package runs
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"sync"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tenure/tenure/internal/runs/temporal"
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
 	"github.com/tenure/tenure/workflows"
 )
 
-// command is something that Temporal must be told of a run. Each is safe to send
-// twice, so senders need no lock: any of them sends a run's commands from the
-// oldest on, and so none goes before those ahead of it have arrived.
+// command is something that Temporal must be told of a run. Each is safe to send twice, so
+// senders need no lock. Any of them sends all that a run has, and the start before the others.
 type command string
 
 const (
-	start  command = "start"
-	wake   command = "wake"
-	cancel command = "cancel"
-	signal command = "signal" // passes the run's events on to the user's own workflow
+	start      command = "start"
+	wake       command = "wake"
+	childEnded command = "child_ended" // a wake that the worker which holds the parent may make needless
+	signal     command = "signal"      // passes the run's events on to the user's own workflow
+	cancel     command = "cancel"
 )
 
-// maxSenders bounds the runs whose commands are on their way to Temporal.
-const maxSenders = 256
-
-// senders holds the runs whose commands this process is sending, each with whether more have come since.
-type senders struct {
-	sync.Mutex
-	again map[string]bool
+type storedCommand struct {
+	ID        int64
+	Kind      command
+	TaskToken []byte
 }
 
-// sendSoon sends the runs' commands in the background. What it drops or fails to send is the relay's.
-// A run has one sender at a time, so a hundred children that end together wake their parent twice.
-func (s *Service) sendSoon(ids []string) {
-	s.senders.Lock()
-	defer s.senders.Unlock()
-	for _, id := range ids {
-		if _, sending := s.senders.again[id]; sending {
-			s.senders.again[id] = true
-		} else if len(s.senders.again) < maxSenders {
-			s.senders.again[id] = false
-			s.background.Go(func() { s.sendUntilDone(id) })
-		}
-	}
+// dispatch is a run's stored commands, and the run as it was after the last of them.
+type dispatch struct {
+	*state
+	pending []storedCommand
+	// sent are the commands that need not be sent again.
+	sent []int64
 }
 
-func (s *Service) sendUntilDone(id string) {
-	for again := true; again; {
-		err := s.send(s.alive, id)
-		if err != nil {
-			s.log.Debug("a command is left for the relay", "run", id, "error", err)
+func (s *Service) loadDispatch(ctx context.Context, runID string) (d dispatch, err error) {
+	var batch pgx.Batch
+	batch.Queue(`SELECT id, kind, task_token FROM run_commands WHERE run_id = $1 ORDER BY id`, runID).Query(func(rows pgx.Rows) (err error) {
+		d.pending, err = pgx.CollectRows(rows, pgx.RowToStructByPos[storedCommand])
+		return err
+	})
+	batch.Queue(selectRun(""), runID).Query(func(rows pgx.Rows) (err error) {
+		d.state, err = s.scanRun(rows, runID)
+		return err
+	})
+	batch.Queue(`
+		SELECT CASE WHEN workflow_type <> '' OR pg_column_size(input) <= $2 AND octet_length(input::text) <= $2 THEN input END,
+			CASE WHEN pg_column_size(result) <= $2 THEN result END
+		FROM runs WHERE id = $1`, runID, shownBytes,
+	).QueryRow(func(row pgx.Row) error { return row.Scan((*[]byte)(&d.input), (*[]byte)(&d.result)) })
+	return d, s.db.SendBatch(ctx, &batch).Close()
+}
+
+// ids lists the commands of some kinds, without those that end an activity.
+func (d *dispatch) ids(kinds ...command) (ids []int64) {
+	for _, c := range d.pending {
+		if slices.Contains(kinds, c.Kind) && c.TaskToken == nil && !slices.Contains(d.sent, c.ID) {
+			ids = append(ids, c.ID)
 		}
-		s.senders.Lock()
-		again = s.senders.again[id] && err == nil
-		if s.senders.again[id] = false; !again {
-			delete(s.senders.again, id)
-		}
-		s.senders.Unlock()
 	}
+	return ids
 }
 
 func (s *Service) send(ctx context.Context, runID string) error {
 	ctx, stop := context.WithTimeout(ctx, 10*time.Second)
 	defer stop()
-	rows, _ := s.db.Query(ctx, `SELECT id, kind FROM run_commands WHERE run_id = $1 ORDER BY id`, runID)
-	pending, err := pgx.CollectRows(rows, pgx.RowToStructByPos[struct {
-		ID   int64
-		Kind command
-	}])
-	if err != nil {
+	d, err := s.loadDispatch(ctx, runID)
+	switch {
+	case len(d.pending) == 0 && d.state != nil:
+		return nil
+	case err != nil:
 		return err
+	case d.ids(cancel) != nil && !d.CancelRequested && !d.ended():
+		// Its parent's transaction left this to a later one, which sends the commands in its turn.
+		return s.change(ctx, func(t *txn) error { return t.cancel(ctx, runID, nil) })
 	}
-	var ids []int64
-	for i, c := range pending {
-		// One wake does for all that are in a row.
-		if ids = append(ids, c.ID); c.Kind == wake && i+1 < len(pending) && pending[i+1].Kind == wake {
-			continue
+	started := false
+	if starts := d.ids(start); starts != nil {
+		if started, err = s.startWorkflow(ctx, &d); err != nil {
+			return fmt.Errorf("%s: %w", start, err)
 		}
-		if err := s.sendOne(ctx, runID, c.Kind); err != nil {
-			return fmt.Errorf("%s: %w", c.Kind, err)
+		d.sent = append(d.sent, starts...)
+	}
+	err = s.sendTheRest(ctx, &d)
+	// Losing this to a crash costs only a repeat, so it need not wait for the disk.
+	deleted, deleteErr := s.db.Exec(ctx, `DELETE FROM run_commands WHERE id = ANY($1) AND set_config('synchronous_commit', 'off', true) = 'off'`, d.sent)
+	if deleteErr == nil && started && !d.ended() && int(deleted.RowsAffected()) < len(d.sent) {
+		// Another sender got past the start, and its later commands may have found no workflow.
+		deleteErr = s.temporal.Wake(ctx, runID)
+	}
+	return errors.Join(err, deleteErr)
+}
+
+// sendTheRest sends one of each kind for all of that kind. One that fails holds up no other.
+func (s *Service) sendTheRest(ctx context.Context, d *dispatch) (failures error) {
+	try := func(kind command, ids []int64, call func(context.Context, string) error) {
+		if ids == nil {
+			return
 		}
-		// Losing this to a crash costs only a repeat, so it need not wait for the disk.
-		sent, err := s.db.Exec(ctx, `DELETE FROM run_commands WHERE id = ANY($1) AND set_config('synchronous_commit', 'off', true) = 'off'`, ids)
-		if ids = nil; err == nil && sent.RowsAffected() == 0 && c.Kind == start {
-			// Another sender got past the start, and its later commands may have found no workflow.
-			err = s.temporal.Wake(ctx, runID)
+		err := call(ctx, d.ID)
+		if temporal.RefusedForGood(err) {
+			err = s.warn(ctx, d.ID, fmt.Sprintf("Temporal refused a %s for good: %v", kind, err))
 		}
 		if err != nil {
-			return err
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", kind, err))
+		} else {
+			d.sent = append(d.sent, ids...)
 		}
 	}
-	return nil
+	for _, c := range d.pending {
+		if c.TaskToken != nil {
+			try(wake, []int64{c.ID}, func(ctx context.Context, id string) error { return s.temporal.Finish(ctx, id, c.TaskToken, d.next()) })
+		}
+	}
+	try(wake, d.ids(wake, childEnded), s.temporal.Wake)
+	try(signal, d.ids(signal), s.forwardEvents)
+	try(cancel, d.ids(cancel), s.temporal.Cancel)
+	return failures
 }
 
-func (s *Service) sendOne(ctx context.Context, runID string, kind command) error {
-	switch kind {
-	case start:
-		return s.startWorkflow(ctx, runID)
-	case cancel:
-		return s.temporal.Cancel(ctx, runID)
-	case signal:
-		return s.forwardEvents(ctx, runID)
-	default:
-		return s.temporal.Wake(ctx, runID)
+// startWorkflow starts even that of a run that has ended, so that every run can be opened in the Temporal UI.
+func (s *Service) startWorkflow(ctx context.Context, d *dispatch) (started bool, err error) {
+	started, err = s.temporal.Start(ctx, d.ID, d.Tenant, d.Namespace, workflows.Params{
+		Handler: d.Handler, Input: d.input, TaskQueue: d.TaskQueue, Workflow: d.WorkflowType, Lease: d.taskTimeout(), Priority: d.Priority, Next: d.next(),
+	})
+	switch {
+	case temporal.RefusedForGood(err):
+		refusal := &protocol.RunError{Code: "workflow_refused", Message: "Temporal refused to start the run's workflow: " + err.Error()}
+		return false, s.change(ctx, func(t *txn) error {
+			r, err := t.lock(ctx, d.ID)
+			if err == nil && !r.ended() {
+				r.end(Failed, clean(*refusal))
+			}
+			return err
+		})
+	case started && d.ended():
+		d.sent = d.ids(wake, childEnded, signal, cancel)
+	case started && len(d.Waits) == 0 && !d.AwaitingSlot: // It has been given all that a wake would have it find.
+		d.sent = d.ids(wake)
 	}
+	return started, err
 }
 
-func (s *Service) startWorkflow(ctx context.Context, runID string) error {
-	r, err := s.load(ctx, s.db, runID, "")
-	if err != nil || r.ended() {
-		return err
-	}
-	p := workflows.Params{Handler: r.Handler, TaskQueue: r.TaskQueue, Workflow: r.WorkflowType, Lease: protocol.Seconds(r.LeaseSeconds), Next: r.next()}
-	err = s.db.QueryRow(ctx, `SELECT CASE WHEN workflow_type <> '' OR octet_length(input::text) <= $2 THEN input END FROM runs WHERE id = $1`,
-		runID, shownBytes).Scan((*[]byte)(&p.Input))
-	if err != nil {
-		return err
-	}
-	return s.temporal.Start(ctx, runID, r.Tenant, r.Namespace, p)
-}
-
+// forwardEvents takes at most half of the sender's time, which leaves the rest for a cancel.
 func (s *Service) forwardEvents(ctx context.Context, runID string) error {
+	ctx, stop := context.WithTimeout(ctx, 5*time.Second)
+	defer stop()
 	for {
 		var seq int64
 		var name string
@@ -135,39 +163,67 @@ func (s *Service) forwardEvents(ctx context.Context, runID string) error {
 		if err != nil || found.RowsAffected() == 0 {
 			return err
 		}
-		if err := s.temporal.Signal(ctx, runID, seq, name, payload); err != nil {
-			return err
+		refusal := s.temporal.Signal(ctx, runID, seq, name, payload)
+		if refusal != nil && !temporal.RefusedForGood(refusal) {
+			return refusal
 		}
-		if _, err := s.db.Exec(ctx, `DELETE FROM run_events WHERE run_id = $1 AND seq = $2`, runID, seq); err != nil {
+		taken, err := s.db.Exec(ctx, `DELETE FROM run_events WHERE run_id = $1 AND seq = $2`, runID, seq)
+		if err == nil && refusal != nil && taken.RowsAffected() > 0 {
+			err = s.warn(ctx, runID, fmt.Sprintf("event %q of entry %d was dropped, since Temporal refused it for good: %v", name, seq, refusal))
+		}
+		if err != nil {
 			return err
 		}
 	}
 }
 
+func (s *Service) warn(ctx context.Context, runID, message string) error {
+	return s.change(ctx, func(t *txn) error {
+		r, err := t.lock(ctx, runID)
+		if err == nil {
+			r.warn(message)
+		}
+		return err
+	})
+}
+
+// relayBatch is how many commands of one tenant the relay sends before it turns to the next.
+const relayBatch = 8
+
 // Relay sends the commands that their own frontends did not. Any number of workers may call it.
 func (s *Service) Relay(ctx context.Context) error {
-	for {
-		// Moving relay_at on claims a command, and keeps one that fails from holding up the rest.
-		rows, _ := s.db.Query(ctx, `
-			WITH claimed AS (
-				UPDATE run_commands SET relay_at = now() + interval '3 seconds'
-				WHERE id IN (SELECT id FROM run_commands WHERE relay_at < now() ORDER BY relay_at LIMIT 64 FOR UPDATE SKIP LOCKED)
-				RETURNING run_id)
-			SELECT DISTINCT run_id FROM claimed`)
-		ids, err := pgx.CollectRows(rows, pgx.RowTo[string])
-		if err != nil || len(ids) == 0 {
-			return err
+	// The runs that a limit holds back get their workflows one at a time.
+	_, err := s.db.Exec(ctx, `
+		UPDATE run_commands SET relay_at = now() WHERE id = (SELECT id FROM run_commands WHERE relay_at > now() + interval '5 seconds' ORDER BY id LIMIT 1)`)
+	for pinged := false; err == nil; pinged = true {
+		rows, _ := s.db.Query(ctx, claimCommandsSQL, relayBatch)
+		var ids []string
+		if ids, err = pgx.CollectRows(rows, pgx.RowTo[string]); len(ids) == 0 {
+			break
 		}
-		if err := s.temporal.Ping(ctx); err != nil {
-			return err
+		if !pinged {
+			if err := s.temporal.Ping(ctx); err != nil {
+				return err
+			}
 		}
-		var group errgroup.Group
-		group.SetLimit(8)
-		for _, id := range ids {
-			group.Go(func() error { return s.send(ctx, id) })
-		}
-		if err := group.Wait(); err != nil {
-			return err
-		}
+		err = s.sendAll(ctx, ids)
 	}
+	return err
+}
+
+// sendAll fails only if no run's commands could be sent, so that one run cannot stop the relay.
+func (s *Service) sendAll(ctx context.Context, ids []string) error {
+	failures := make([]error, len(ids))
+	var group errgroup.Group
+	group.SetLimit(8)
+	for i, id := range ids {
+		group.Go(func() error {
+			failures[i] = s.send(ctx, id)
+			return nil
+		})
+	}
+	if _ = group.Wait(); slices.Contains(failures, nil) {
+		return nil
+	}
+	return failures[0]
 }

@@ -110,7 +110,8 @@ func (r *state) putPart(w protocol.Wait, place int, child protocol.ChildOutcome)
 	r.put(part, HistoryEntry{Type: "child_ended", Key: w.Key, ChildID: child.RunID})
 }
 
-// refill starts children until the fan-out has as many open as it may.
+// refill starts children until the fan-out has as many open as it may. In a tree that is
+// half full that is one, which leaves room for the children's own children.
 func (t *txn) refill(ctx context.Context, r *state, w protocol.Wait) error {
 	for {
 		rows, _ := t.tx.Query(ctx, `SELECT place, input::text FROM `+windowSQL+` WHERE child_id IS NULL`, r.ID, w.Key, w.Children.Concurrency)
@@ -124,19 +125,28 @@ func (t *txn) refill(ctx context.Context, r *state, w protocol.Wait) error {
 		h, missing := t.handlers.Find(ctx, t.tx, r.Tenant, r.Namespace, w.Children.Handler, w.Children.HandlerVersion)
 		var batch pgx.Batch
 		refused := false
+		open := min(w.Children.Concurrency, w.Children.Count-w.Children.Ended) - len(next)
 		for _, child := range next {
+			size, err := t.treeSize(ctx, r)
+			if err != nil {
+				return err
+			}
+			if open > 0 && size >= t.limits.TreeRuns/2 {
+				break
+			}
 			id, err := "", missing
 			if err == nil {
 				id, err = t.startPart(ctx, r, h, json.RawMessage(child.Input))
 			}
 			switch p := problem.As(err); {
-			case p != nil: // The handler was deleted or replaced since the wait opened.
+			case p != nil: // The tree is full, or the handler was deleted or replaced since the wait opened.
 				r.putPart(w, child.Place, protocol.ChildOutcome{Status: Failed, Error: &protocol.RunError{Code: p.Code, Message: p.Detail}})
 				batch.Queue(`DELETE FROM run_fanouts WHERE run_id = $1 AND key = $2 AND place = $3`, r.ID, w.Key, child.Place)
 				refused = true
 			case err != nil:
 				return err
 			default:
+				open++
 				batch.Queue(`UPDATE run_fanouts SET child_id = $4, input = 'null' WHERE run_id = $1 AND key = $2 AND place = $3`, r.ID, w.Key, child.Place, id)
 			}
 		}

@@ -19,7 +19,7 @@ func (s *Service) Heartbeat(ctx context.Context, in protocol.Heartbeat) (state p
 		progress = &protocol.Progress{Fraction: progress.Fraction, Message: problem.Clean(progress.Message, 1024)}
 	}
 	err = s.db.QueryRow(ctx, heartbeatSQL,
-		l.runID, l.hash, progress, HistoryEntry{Type: "progress", Progress: progress}.stored()).Scan(&state.CancelRequested, &taskToken)
+		l.runID, l.hash, progress, HistoryEntry{Type: "progress", Progress: progress}.stored(), TaskHeartbeatInterval.Seconds()).Scan(&state.CancelRequested, &taskToken)
 	if errors.Is(err, pgx.ErrNoRows) {
 		err = leaseLost()
 	}

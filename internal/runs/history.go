@@ -33,7 +33,7 @@ type HistoryEntry struct {
 	Seconds   float64            `json:"seconds,omitzero" doc:"How long this try of a step took."`
 	StartedAt time.Time          `json:"started_at,omitzero" doc:"When it began."`
 	ChildID   string             `json:"child_id,omitzero" doc:"The child of a fan-out that ended."`
-	Message   string             `json:"message,omitzero" doc:"Of a warning."`
+	Message   string             `json:"message,omitzero" doc:"Of a warning, or of a release that no worker asked for."`
 }
 
 // stored is the entry without what has a column of its own.
@@ -71,14 +71,12 @@ func (s *Service) entries(ctx context.Context, id string, after int64, limit int
 }
 
 const (
-	// Steps and progress send no notification, which would slow every commit, so a stream polls for them.
-	followInterval = 250 * time.Millisecond
-	keepAlive      = 15 * time.Second
-	// A stream ends after this and the client resumes it, which checks its credential again.
+	keepAlive = 15 * time.Second
+	// A stream ends after this and the client resumes it, which spreads streams over new instances.
 	longestStream = 5 * time.Minute
 )
 
-func (s *Service) follow(ctx context.Context, _ *op.Call, in historyInput, last string, send func(op.Event) error) (err error) {
+func (s *Service) follow(ctx context.Context, _ *op.Call, in historyInput, last string, send op.Send) (err error) {
 	var after int64
 	if err := in.After(&after); err != nil {
 		return err
@@ -88,35 +86,48 @@ func (s *Service) follow(ctx context.Context, _ *op.Call, in historyInput, last 
 			return problem.Invalid("Last-Event-ID", "is not the id of an event of this stream")
 		}
 	}
-	var spoke time.Time
-	var over bool
-	err = s.watchers.await(ctx, in.RunID, every(followInterval), time.After(longestStream), func() (bool, error) {
-		var total int64
-		var ended bool
-		if err := s.db.QueryRow(ctx, `SELECT entries, ended_at IS NOT NULL FROM runs WHERE id = $1`, in.RunID).Scan(&total, &ended); err != nil {
-			return false, err
+	changed, stop, err := s.watchers.watch(ctx, in.RunID)
+	if err != nil {
+		return err
+	}
+	defer stop()
+	after, ended, err := s.sendEntries(ctx, in.RunID, after, send)
+	limit, comment := time.After(longestStream), time.After(0)
+	for err == nil && !ended {
+		select {
+		case <-changed:
+			after, ended, err = s.sendEntries(ctx, in.RunID, after, send)
+		case <-comment:
+			comment, err = time.After(keepAlive), send()
+		case <-limit:
+			return errDraining
+		case <-s.draining:
+			return errDraining
+		case <-ctx.Done():
+			return ctx.Err()
 		}
-		for after < total {
-			entries, err := s.entries(ctx, in.RunID, after, 500)
-			if err != nil || len(entries) == 0 {
-				return false, err
-			}
-			for _, e := range entries {
-				if err := send(op.Event{ID: strconv.FormatInt(e.Seq, 10), Data: e}); err != nil {
-					return false, context.Canceled
-				}
-				after, spoke = e.Seq, time.Now()
-			}
-		}
-		if over = ended; !over && time.Since(spoke) > keepAlive {
-			if spoke = time.Now(); send(op.Event{}) != nil {
-				return false, context.Canceled
-			}
-		}
-		return over, nil
-	})
-	if err == nil && !over {
-		return errDraining
 	}
 	return err
+}
+
+// sendEntries sends the entries that follow one, and returns the last. They are all that the run will have if it has ended.
+func (s *Service) sendEntries(ctx context.Context, id string, after int64, send op.Send) (last int64, ended bool, err error) {
+	var total int64
+	if err := s.db.QueryRow(ctx, `SELECT entries, ended_at IS NOT NULL FROM runs WHERE id = $1`, id).Scan(&total, &ended); err != nil {
+		return after, false, err
+	}
+	for after < total {
+		entries, err := s.entries(ctx, id, after, 100)
+		if err != nil || len(entries) == 0 {
+			return after, false, err
+		}
+		events := make([]op.Event, len(entries))
+		for i, e := range entries {
+			events[i], after = op.Event{ID: strconv.FormatInt(e.Seq, 10), Data: e}, e.Seq
+		}
+		if err := send(events...); err != nil {
+			return after, false, err
+		}
+	}
+	return after, ended, nil
 }

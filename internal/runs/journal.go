@@ -23,15 +23,19 @@ func (s *Service) ReadJournal(ctx context.Context, in protocol.ReadJournal) (pag
 		return page, err
 	}
 	waited := false
-	// The poll covers a notification that was lost with its sender.
+	var waits []protocol.Wait
 	pause := func() time.Duration {
-		if waited = true; page.DueInSeconds != nil {
-			return min(protocol.Seconds(*page.DueInSeconds), time.Second)
+		longest := untilChanged
+		// A child's end does not change its parent's row, so only this covers a notification that was lost.
+		if slices.ContainsFunc(waits, hasChildren) {
+			longest = time.Second
 		}
-		return time.Second
+		if waited = true; page.DueInSeconds != nil {
+			return min(protocol.Seconds(*page.DueInSeconds), longest)
+		}
+		return longest
 	}
 	err = s.watchers.await(ctx, l.runID, pause, time.After(protocol.Seconds(in.WaitSeconds)), func() (bool, error) {
-		var waits []protocol.Wait
 		if page, waits, err = s.page(ctx, l, in.After); err != nil || len(page.Entries) > 0 || page.CancelRequested {
 			return true, err
 		}
@@ -59,7 +63,7 @@ func (s *Service) settleHeld(ctx context.Context, l held) (bool, error) {
 			return false, err
 		}
 		// Children that have ended left these, and settle is about to see them all.
-		if _, err := t.tx.Exec(ctx, `DELETE FROM run_commands WHERE run_id = $1 AND kind = 'wake'`, r.ID); err != nil {
+		if _, err := t.tx.Exec(ctx, `DELETE FROM run_commands WHERE run_id = $1 AND kind = 'child_ended'`, r.ID); err != nil {
 			return false, err
 		}
 		err = t.settle(ctx, r)

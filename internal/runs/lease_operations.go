@@ -18,6 +18,12 @@ func (s *Service) LeaseOperations() []*op.Operation {
 			Summary: "Wait for a run of a handler and lease it. There is no content if no work came.",
 		}, s.acquire),
 		op.Define(op.Spec{
+			ID: "poll_leases", Route: "POST /v1/leases/poll", Timeout: 90 * time.Second,
+			Needs: authz.RunWork, FiltersByGrant: true, Effect: op.Unsafe,
+			Summary:     "Wait for runs of any of a worker's handlers, and lease up to its free slots of each.",
+			Description: "It needs run_work on every handler that it names.",
+		}, s.pollLeases),
+		op.Define(op.Spec{
 			ID: "heartbeat_lease", Route: "POST /v1/leases/heartbeat",
 			Needs: authz.RunWork, Effect: op.Idempotent, LooseText: true,
 			Summary: "Renew a lease, and perhaps report progress.",
@@ -32,7 +38,7 @@ func (s *Service) LeaseOperations() []*op.Operation {
 			ID: "read_journal", Route: "POST /v1/leases/journal/read", Timeout: 90 * time.Second,
 			Needs: authz.RunWork, Effect: op.Read,
 			Summary: "Give the entries of the run's journal that follow one, and perhaps wait for the next.",
-		}, direct(s.ReadJournal), LocatedByLease[protocol.ReadJournal](s)),
+		}, s.readJournal, LocatedByLease[protocol.ReadJournal](s)),
 		op.Define(op.Spec{
 			ID: "park_lease", Route: "POST /v1/leases/park",
 			Needs: authz.RunWork, Effect: op.Idempotent,
@@ -80,14 +86,19 @@ func direct[In, Out any](method func(context.Context, In) (Out, error)) func(con
 
 func endsLease[In any](s *Service, method func(context.Context, In) (Ending, error)) func(context.Context, *op.Call, In) (protocol.LeaseOutcome, error) {
 	return func(ctx context.Context, _ *op.Call, in In) (protocol.LeaseOutcome, error) {
-		return s.ended(method(ctx, in))
+		e, err := method(ctx, in)
+		return e.LeaseOutcome, err
 	}
 }
 
 func (s *Service) heartbeat(ctx context.Context, _ *op.Call, in protocol.Heartbeat) (protocol.LeaseState, error) {
 	state, taskToken, err := s.Heartbeat(ctx, in)
 	if taskToken != nil {
-		s.report(func(ctx context.Context) error { return s.temporal.Heartbeat(ctx, taskToken) })
+		s.background.Go(func() {
+			ctx, cancel := context.WithTimeout(s.alive, TaskHeartbeatInterval)
+			defer cancel()
+			_ = s.temporal.Heartbeat(ctx, taskToken) // The lease outlives an activity that times out.
+		})
 	}
 	return state, err
 }
@@ -98,7 +109,17 @@ func (s *Service) suspend(ctx context.Context, c *op.Call, in protocol.Suspend) 
 			return protocol.LeaseOutcome{}, err
 		}
 	}
-	return s.ended(s.Suspend(ctx, in))
+	e, err := s.Suspend(ctx, in)
+	return e.LeaseOutcome, err
+}
+
+func (s *Service) readJournal(ctx context.Context, c *op.Call, in protocol.ReadJournal) (protocol.JournalPage, error) {
+	page, err := s.ReadJournal(ctx, in)
+	// A worker whose key has ended learns of it at its next call.
+	if err == nil && in.WaitSeconds > 0 && len(page.Entries) > 0 && c.Recheck(ctx) != nil {
+		return protocol.JournalPage{}, nil
+	}
+	return page, err
 }
 
 func (s *Service) appendJournal(ctx context.Context, c *op.Call, in protocol.Append) (protocol.JournalPage, error) {

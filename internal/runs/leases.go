@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
@@ -16,91 +17,6 @@ import (
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
 	"github.com/tenure/tenure/workflows"
 )
-
-// Grant is the answer to a worker that has taken a run's activity.
-type Grant struct {
-	// Lease is nil if there is no work after all. The activity then ends with Next.
-	Lease  *protocol.Lease
-	Next   workflows.Next
-	Origin Origin
-}
-
-// Taker is the worker that has taken a run's activity.
-type Taker struct {
-	Name string
-	// Journal is set for a worker that uses all of the journal protocol.
-	Journal bool
-	// InProcess is set for "tenure worker", which reads the journal but writes only what release 0.1.0 can read.
-	InProcess bool
-	// TaskToken is kept for the frontend that will end the activity.
-	TaskToken []byte
-}
-
-// Grant leases a run under the activity's number, which must be higher than any before it.
-func (s *Service) Grant(ctx context.Context, work workflows.Work, taker Taker) (Grant, error) {
-	return transact(ctx, s, nil, func(t *txn) (g Grant, err error) {
-		r, err := t.lock(ctx, work.RunID)
-		if err != nil {
-			return g, err
-		}
-		r.catchUp()
-		stale := work.Number <= r.Fence
-		r.raiseFence(work.Number)
-		if g.Next = r.next(); stale || !g.Next.Ready {
-			return g, nil
-		}
-		if r.Journaled && !taker.Journal {
-			r.offerLater()
-			return Grant{Next: r.next()}, nil
-		}
-		if !r.Journaled && r.Checkpoints > 0 { // Release 0.1.0 does not keep journal_seq.
-			if err := t.tx.QueryRow(ctx, `SELECT coalesce(max(seq), 0) FROM run_checkpoints WHERE run_id = $1`, r.ID).Scan(&r.JournalSeq); err != nil {
-				return g, err
-			}
-		}
-		// The token names its run, so that a step needs no lookup before its one statement.
-		secret := r.ID + "." + token.New("lease")
-		r.grant(token.Hash(secret), taker.Name, taker.Journal)
-		t.writes.Queue(`INSERT INTO run_leases (token_hash, run_id, task_token) VALUES ($1, $2, $3)`, r.LeaseHash, r.ID, taker.TaskToken)
-		l := &protocol.Lease{
-			Token: secret, RunID: r.ID, Namespace: r.Namespace, Handler: r.Handler, HandlerVersion: r.HandlerVersion,
-			Attempt: r.Attempt, LeaseSeconds: r.LeaseSeconds, Checkpoints: map[string]json.RawMessage{},
-			Traceparent: s.telemetry.Lease(r.Traceparent, r.ID, r.Attempt),
-		}
-		t.writes.Queue(`SELECT input FROM runs WHERE id = $1`, r.ID).QueryRow(func(row pgx.Row) error { return row.Scan((*[]byte)(&l.Input)) })
-		if taker.Journal || taker.InProcess {
-			l.Journal = &protocol.JournalHead{Seq: r.JournalSeq, OpenWaits: keysOf(r.Waits), UndoDeclared: r.UndoDeclared, Undoing: r.undoing()}
-		} else if r.Checkpoints > 0 {
-			t.sendCheckpoints(r, l)
-		}
-		g.Lease, g.Origin = l, Origin{r.Tenant, r.Namespace, r.actor(), r.ID, r.Traceparent}
-		return g, nil
-	})
-}
-
-// sentAlongBytes is how much of a run's checkpoints comes with a lease, the smallest first.
-const sentAlongBytes = 1 << 20
-
-// sendCheckpoints reads them in the round trip of the transaction's writes.
-// A run is ready only once an earlier transaction has ended its waits, so no checkpoint is among those.
-func (t *txn) sendCheckpoints(r *state, l *protocol.Lease) {
-	t.writes.Queue(`
-			SELECT key, CASE WHEN sum(size) OVER (ORDER BY size, key) <= $2 THEN value END FROM run_checkpoints WHERE run_id = $1`,
-		r.ID, sentAlongBytes,
-	).Query(func(rows pgx.Rows) error {
-		var key string
-		var value []byte
-		_, err := pgx.ForEachRow(rows, []any{&key, &value}, func() error {
-			if value == nil {
-				l.LargeCheckpoints = append(l.LargeCheckpoints, key)
-			} else {
-				l.Checkpoints[key] = bytes.Clone(value)
-			}
-			return nil
-		})
-		return err
-	})
-}
 
 // held is a lease token as the database knows it.
 type held struct {
@@ -114,7 +30,7 @@ func parse(ref protocol.Ref) held {
 }
 
 func (r *state) heldBy(l held) bool {
-	return bytes.Equal(r.LeaseHash, l.hash) && r.Now.Before(*r.LeaseExpiresAt)
+	return bytes.Equal(r.LeaseHash, l.hash) && r.Now.Before(*r.leaseEnd())
 }
 
 func leaseLost() error {
@@ -154,42 +70,43 @@ func LocatedByLease[In interface{ LeaseToken() string }](s *Service) op.Option[I
 // Ending is the end of a lease.
 type Ending struct {
 	protocol.LeaseOutcome
-	// The run's activity ends with Next. TaskToken is the Taker's.
-	RunID     string
-	Next      workflows.Next
-	TaskToken []byte
+	// Next is what an activity of "tenure worker" returns.
+	Next workflows.Next
 }
 
 // endLease applies a change that ends a lease. A repeat of the same call gets the first answer.
-func (s *Service) endLease(ctx context.Context, ref protocol.Ref, call any, change func(*txn, *state) error) (Ending, error) {
+func (s *Service) endLease(ctx context.Context, ref protocol.Ref, call any, change func(*txn, *state) error) (e Ending, err error) {
 	l, callHash := parse(ref), op.Hash(call)
-	var e Ending
-	err := s.change(ctx, func(t *txn) error {
+	r, err := transact(ctx, s, nil, func(t *txn) (*state, error) {
 		r, err := t.lock(ctx, l.runID)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		e.RunID = r.ID
 		if !r.heldBy(l) {
 			err := t.tx.QueryRow(ctx, `SELECT ended_as FROM run_leases WHERE token_hash = $1 AND ended_by = $2`, l.hash, callHash).Scan(&e.Status)
 			if errors.Is(err, pgx.ErrNoRows) {
-				return leaseLost()
+				err = leaseLost()
 			}
-			// The first call may not have lived to tell Temporal.
-			r.commands, e.Next = append(r.commands, wake), r.next()
-			return err
+			return r, err
 		}
 		if err := change(t, r); err != nil {
-			return err
+			return nil, err
 		}
 		if err := t.settle(ctx, r); err != nil {
-			return err
+			return nil, err
 		}
-		e.Status, e.Next = r.Status, r.next()
-		t.writes.Queue(`UPDATE run_leases SET ended_by = $2, ended_as = $3 WHERE token_hash = $1 RETURNING task_token`, l.hash, callHash, e.Status).
-			QueryRow(func(row pgx.Row) error { return row.Scan(&e.TaskToken) })
-		return nil
+		e.Status = r.Status
+		t.writes.Queue(endLeaseSQL, l.hash, callHash, e.Status, r.Tenant).Exec(func(stored pgconn.CommandTag) error {
+			if stored.RowsAffected() > 0 {
+				t.toSend = append(t.toSend, r.ID)
+			}
+			return nil
+		})
+		return r, nil
 	})
+	if err == nil {
+		e.Next = r.next()
+	}
 	return e, err
 }
 

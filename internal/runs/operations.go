@@ -48,13 +48,13 @@ func (s *Service) Operations() []*op.Operation {
 		}, s.cancelRun, Located[Ref](s)),
 		op.Define(op.Spec{
 			ID: "list_run_history", Route: "GET /v1/runs/{run_id}/history",
-			Needs: authz.RunRead, Jobs: true, Effect: op.Read, MCP: op.Tool,
+			Needs: authz.RunRead, Jobs: true, Content: true, Effect: op.Read, MCP: op.Tool,
 			Summary:     "List what has happened to a run, oldest first.",
 			Description: "Over REST, Accept: text/event-stream follows the run until it ends.",
 		}, s.history, Located[historyInput](s), op.Streams[HistoryEntry](s.follow)),
 		op.Define(op.Spec{
 			ID: "list_run_checkpoints", Route: "GET /v1/runs/{run_id}/checkpoints",
-			Needs: authz.RunRead, Jobs: true, Effect: op.Read, MCP: op.Tool,
+			Needs: authz.RunRead, Jobs: true, Content: true, Effect: op.Read, MCP: op.Tool,
 			Summary: "List the results of a run's steps and the outcomes of its waits, oldest first.",
 		}, s.checkpoints, Located[checkpointsInput](s)),
 	)

@@ -26,8 +26,8 @@ func (r Ref) runID() string { return r.RunID }
 // Located authorizes an operation against the run that its input names.
 func Located[In interface{ runID() string }](s *Service) op.Option[In] {
 	return op.Locate(func(ctx context.Context, c *op.Call, in In) (scope authz.Scope, err error) {
-		err = s.db.QueryRow(ctx, `SELECT id, namespace, handler, job FROM runs WHERE id = $1 AND tenant = $2`,
-			in.runID(), c.Tenant).Scan(&c.RunID, &scope.Namespace, &scope.Handler, &scope.Job)
+		err = s.db.QueryRow(ctx, `SELECT id, namespace, handler, job, `+startedBy+` FROM runs WHERE id = $1 AND tenant = $2`,
+			in.runID(), c.Tenant).Scan(&c.RunID, &scope.Namespace, &scope.Handler, &scope.Job, &scope.StartedBy)
 		if errors.Is(err, pgx.ErrNoRows) {
 			err = noSuchRun(in.runID())
 		}
@@ -35,23 +35,41 @@ func Located[In interface{ runID() string }](s *Service) op.Option[In] {
 	})
 }
 
+// startedBy is empty for a child run, whose input a handler chose.
+const startedBy = `CASE depth WHEN 0 THEN subject ELSE '' END`
+
+// queuedReason takes a worker whose slots are all busy, and which so has no poll open, for one that is there.
+const queuedReason = `CASE
+	WHEN status <> 'queued' THEN NULL
+	WHEN not_before > clock_timestamp() THEN CASE attempt WHEN 0 THEN 'start_time' ELSE 'backoff' END
+	WHEN awaiting_slot THEN 'limit'
+	WHEN workflow_type <> '' OR EXISTS (SELECT FROM pollers p WHERE p.task_queue = runs.task_queue AND seen_at > now() - interval '15 seconds')
+		OR EXISTS (SELECT FROM runs o WHERE o.task_queue = runs.task_queue AND o.status = 'running' AND NOT o.awaiting_slot) THEN 'backlog'
+	ELSE 'no_worker' END`
+
 const summaryColumns = `id, namespace, handler, handler_version, parent_id, status, error, attempt, progress, waits,
-	cancel_requested, tags, start_at, deadline, created_at, updated_at, ended_at, operation, request_hash`
+	cancel_requested, tags, start_at, deadline, created_at, updated_at, ended_at, operation, request_hash, priority, ` + queuedReason + `, job, ` + startedBy
 
 func (s *Service) scanSummary(row pgx.Row, more ...any) (r RunSummary, err error) {
 	var hash []byte
 	err = row.Scan(append([]any{
 		&r.ID, &r.Namespace, &r.Handler, &r.HandlerVersion, &r.ParentID, &r.Status, &r.Error, &r.Attempt, &r.Progress, &r.Waiting,
 		&r.CancelRequested, &r.Tags, &r.StartAt, &r.Deadline, &r.CreatedAt, &r.UpdatedAt, &r.EndedAt, &r.Admission.Operation, &hash,
+		&r.Priority, &r.QueuedReason, &r.scope.Job, &r.scope.StartedBy,
 	}, more...)...)
+	r.scope.Namespace, r.scope.Handler = r.Namespace, r.Handler
 	r.TemporalURL = s.temporal.URL(r.ID)
 	r.Admission.ID, r.Admission.RequestHash, r.Admission.AdmittedAt = "adm_"+strings.TrimPrefix(r.ID, "run_"), hex.EncodeToString(hash), r.CreatedAt
 	return r, err
 }
 
 // Read returns a run. The caller has been authorized.
-func (s *Service) Read(ctx context.Context, id string) (r Run, err error) {
-	r.RunSummary, err = s.scanSummary(s.db.QueryRow(ctx, `SELECT `+summaryColumns+`, input, result FROM runs WHERE id = $1`, id),
+func (s *Service) Read(ctx context.Context, id string) (Run, error) { return s.read(ctx, id, true) }
+
+// read leaves out the input of an open run, which may be large, unless it is to be whole.
+func (s *Service) read(ctx context.Context, id string, whole bool) (r Run, err error) {
+	r.RunSummary, err = s.scanSummary(
+		s.db.QueryRow(ctx, `SELECT `+summaryColumns+`, CASE WHEN $2 OR ended_at IS NOT NULL THEN input END, result FROM runs WHERE id = $1`, id, whole),
 		(*[]byte)(&r.Input), (*[]byte)(&r.Result))
 	if errors.Is(err, pgx.ErrNoRows) {
 		err = noSuchRun(id)
@@ -65,26 +83,43 @@ type getInput struct {
 	Until       string  `json:"until,omitzero" enum:"end,question" doc:"With question, stop waiting also when a question is open."`
 }
 
-func (s *Service) get(ctx context.Context, _ *op.Call, in getInput) (Run, error) {
-	if in.WaitSeconds > 0 {
-		var asked time.Time
-		// The poll covers a notification that was lost with its sender.
-		err := s.watchers.await(ctx, in.RunID, every(time.Second), time.After(protocol.Seconds(in.WaitSeconds)), func() (bool, error) {
-			var ended, held bool
-			var waits []protocol.Wait
-			err := s.db.QueryRow(ctx, `SELECT ended_at IS NOT NULL, status = 'running', waits FROM runs WHERE id = $1`, in.RunID).Scan(&ended, &held, &waits)
-			if ended || in.Until != "question" || len(questions(waits)) == 0 {
-				return ended, err
-			}
-			// A worker lets go of its run just after it asks. Callers expect to find it waiting, with all its questions open.
-			asked = cmp.Or(asked, time.Now())
-			return !held || time.Since(asked) >= time.Second, err
-		})
-		if err != nil && !errors.Is(err, errDraining) && !errors.Is(err, pgx.ErrNoRows) {
-			return Run{}, err
-		}
+func (s *Service) get(ctx context.Context, c *op.Call, in getInput) (Run, error) {
+	if in.WaitSeconds == 0 {
+		run, err := s.Read(ctx, in.RunID)
+		return run.ShownTo(c.Caller), err
 	}
-	return s.Read(ctx, in.RunID)
+	run, waited, err := s.awaitEnd(ctx, in)
+	if err == nil && waited {
+		err = c.Recheck(ctx)
+	}
+	return run.ShownTo(c.Caller), err
+}
+
+// awaitEnd returns the run once it has ended or asks a question, or as it stands when the time is up.
+func (s *Service) awaitEnd(ctx context.Context, in getInput) (run Run, waited bool, err error) {
+	var asked time.Time
+	over := false
+	pause := func() time.Duration {
+		if waited = true; !asked.IsZero() {
+			return time.Second
+		}
+		return untilChanged
+	}
+	err = s.watchers.await(ctx, in.RunID, pause, time.After(protocol.Seconds(in.WaitSeconds)), func() (_ bool, err error) {
+		if run, err = s.read(ctx, in.RunID, false); err != nil {
+			return false, err
+		}
+		if over = run.EndedAt != nil; over || in.Until != "question" || len(run.Questions()) == 0 {
+			return over, nil
+		}
+		// A worker lets go of its run just after it asks. Callers expect to find it waiting, with all its questions open.
+		asked = cmp.Or(asked, time.Now())
+		return run.Status != Running || time.Since(asked) >= time.Second, nil
+	})
+	if !over && (err == nil || errors.Is(err, errDraining)) {
+		run, err = s.Read(ctx, in.RunID)
+	}
+	return run, waited, err
 }
 
 type listInput struct {
@@ -129,7 +164,10 @@ func (s *Service) list(ctx context.Context, c *op.Call, in listInput) (page op.P
 		"all": slices.Contains(visible, authz.Any), "visible": visible, "jobs": c.Jobs(c.Namespace),
 		"status": in.Status, "handler": in.Handler, "tag": in.Tag, "parent": in.ParentID, "after": in.CreatedAfter, "before": in.CreatedBefore,
 	})
-	list, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (RunSummary, error) { return s.scanSummary(row) })
+	list, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (RunSummary, error) {
+		r, err := s.scanSummary(row)
+		return r.shownTo(c.Caller), err
+	})
 	if err != nil {
 		return page, err
 	}

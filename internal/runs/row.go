@@ -1,7 +1,6 @@
 package runs
 
 import (
-	"context"
 	"errors"
 	"time"
 
@@ -9,7 +8,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/tenure/tenure/internal/access/authz"
-	"github.com/tenure/tenure/internal/platform/postgres"
 	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
@@ -18,17 +16,25 @@ import (
 type row struct {
 	// Now is by Postgres's clock, the only one that decides.
 	Now time.Time
+	// SparedUntil is set if the lease has run out and an outage may be why. Watched means that the namespace has triggers.
+	SparedUntil *time.Time
+	Watched     bool
 
 	ID, Tenant, Namespace, Handler   string
 	HandlerVersion                   int
 	Job                              authz.Capability
 	ParentID                         *string
+	RootID                           string
 	Depth                            int
 	Subject, Credential, Traceparent string
 	TaskQueue, WorkflowType          string
 	Retry                            protocol.RetryPolicy
 	LeaseSeconds                     float64
 	Deadline                         *time.Time
+	CreatedAt                        time.Time
+	Priority                         int
+	Slots                            []slotNeed
+	Triggered                        bool
 
 	Status               string
 	Error                *protocol.RunError
@@ -48,6 +54,7 @@ type row struct {
 	UndoDeclared            bool
 	Ending                  *ending
 	UndoUntil               *time.Time
+	AwaitingSlot            bool
 }
 
 // ending is how a run will end once its undo steps have run.
@@ -63,14 +70,25 @@ func (r *row) actor() authz.Actor {
 
 func noSuchRun(id string) error { return problem.NotFound("there is no run %q", id) }
 
-func (s *Service) load(ctx context.Context, db postgres.Querier, id, locking string) (*state, error) {
-	// The clock is read outside the subquery, and so after any wait for the lock.
-	rows, _ := db.Query(ctx, `SELECT clock_timestamp() AS now, r.* FROM (`+loadRunSQL+locking+`) r`, id)
+// selectRun reads the clock outside the subquery, and so after any wait for the lock.
+func selectRun(locking string) string {
+	return `
+		SELECT clock_timestamp() AS now, r.*,
+			CASE WHEN lease_expires_at <= clock_timestamp() THEN lease_spared_until(lease_expires_at, lease_seconds) END AS spared_until,
+			EXISTS (SELECT FROM handlers WHERE tenant = r.tenant AND namespace = r.namespace AND triggers <> '[]') AS watched
+		FROM (` + loadRunSQL + locking + `) r`
+}
+
+func (s *Service) scanRun(rows pgx.Rows, id string) (*state, error) {
 	loaded, err := pgx.CollectOneRow(rows, pgx.RowToStructByName[row])
 	if errors.Is(err, pgx.ErrNoRows) {
 		err = noSuchRun(id)
 	}
-	return &state{row: loaded, statusBefore: loaded.Status, undoTime: time.Duration(s.limits.UndoSeconds) * time.Second}, err
+	return s.stateOf(loaded), err
+}
+
+func (s *Service) stateOf(r row) *state {
+	return &state{row: r, statusBefore: r.Status, undoTime: time.Duration(s.limits.UndoSeconds) * time.Second}
 }
 
 // queueWrites adds to a batch all that has changed since the run was loaded.
@@ -86,7 +104,7 @@ func (r *state) queueWrites(batch *pgx.Batch) error {
 			"lease_hash": r.LeaseHash, "lease_expires_at": r.LeaseExpiresAt, "not_before": r.NotBefore,
 			"updated_at": r.UpdatedAt, "ended_at": r.EndedAt, "entries": r.Entries, "checkpoints": r.Checkpoints,
 			"journaled": r.Journaled, "journal_seq": r.JournalSeq, "leased_at_seq": r.LeasedAtSeq,
-			"undo_declared": r.UndoDeclared, "ending": r.Ending, "undo_until": r.UndoUntil,
+			"undo_declared": r.UndoDeclared, "ending": r.Ending, "undo_until": r.UndoUntil, "awaiting_slot": r.AwaitingSlot,
 		})
 	}
 	for _, e := range r.history {
@@ -100,7 +118,13 @@ func (r *state) queueWrites(batch *pgx.Batch) error {
 		batch.Queue(`UPDATE run_checkpoints SET settled = true WHERE run_id = $1 AND key = $2 AND kind = 'failure'`, r.ID, key)
 	}
 	for _, kind := range r.commands {
-		queueCommand(batch, r.ID, kind)
+		if kind == start && r.heldBack() {
+			// The run has no use for its workflow before its slot or its deadline, and a backlog would keep Temporal from other runs.
+			batch.Queue(`INSERT INTO run_commands (run_id, tenant, kind, relay_at) VALUES ($1, $2, $3, coalesce($4::timestamptz, 'infinity'))`,
+				r.ID, r.Tenant, kind, r.Deadline)
+		} else {
+			queueCommands(batch, r.Tenant, kind, r.ID)
+		}
 	}
 	return nil
 }
@@ -109,6 +133,6 @@ func queueHistory(batch *pgx.Batch, runID string, e HistoryEntry) {
 	batch.Queue(`INSERT INTO run_history (run_id, seq, at, entry) VALUES ($1, $2, $3, $4)`, runID, e.Seq, e.At, e.stored())
 }
 
-func queueCommand(batch *pgx.Batch, runID string, kind command) {
-	batch.Queue(`INSERT INTO run_commands (run_id, kind) VALUES ($1, $2)`, runID, kind)
+func queueCommands(batch *pgx.Batch, tenant string, kind command, runIDs ...string) {
+	batch.Queue(`INSERT INTO run_commands (run_id, tenant, kind) SELECT unnest($1::text[]), $2, $3`, runIDs, tenant, kind)
 }

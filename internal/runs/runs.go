@@ -17,6 +17,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op/limits"
 	"github.com/tenure/tenure/internal/op/telemetry"
 	"github.com/tenure/tenure/internal/op/userschema"
@@ -37,6 +38,8 @@ type Deps struct {
 	Telemetry *telemetry.Telemetry
 	// MaxOpenRuns bounds the open runs of each tenant. Zero is no bound.
 	MaxOpenRuns int
+	// RequireValidKey refuses an actor whose key has been revoked or has expired.
+	RequireValidKey func(context.Context, postgres.Querier, authz.Actor) error
 	// Draining is closed when the process is to stop: calls that wait then answer at once.
 	Draining <-chan struct{}
 }
@@ -52,6 +55,7 @@ type Service struct {
 	telemetry   *telemetry.Telemetry
 	maxOpenRuns int
 	draining    <-chan struct{}
+	validKey    func(context.Context, postgres.Querier, authz.Actor) error
 
 	journalOn atomic.Bool
 	watchers  *watchers
@@ -59,7 +63,8 @@ type Service struct {
 	// places holds, by the hash of a lease token, what never changes about its run.
 	places *lru.Cache[string, place]
 
-	senders    senders
+	outbox     *outbox
+	matcher    *matcher
 	background sync.WaitGroup
 	alive      context.Context
 	stop       context.CancelFunc
@@ -74,11 +79,11 @@ type Service struct {
 func New(deps Deps) *Service {
 	s := &Service{
 		db: deps.DB, temporal: deps.Temporal, handlers: deps.Handlers, schemas: deps.Schemas, limits: deps.Limits, log: deps.Log,
-		telemetry: deps.Telemetry, maxOpenRuns: deps.MaxOpenRuns, draining: deps.Draining, senders: senders{again: map[string]bool{}},
+		telemetry: deps.Telemetry, maxOpenRuns: deps.MaxOpenRuns, draining: deps.Draining, validKey: deps.RequireValidKey,
 	}
 	s.polling, s.hangUp = context.WithCancel(context.Background())
 	s.alive, s.stop = context.WithCancel(context.Background())
-	s.watchers = newWatchers(s)
+	s.watchers, s.outbox, s.matcher = newWatchers(s), newOutbox(s), newMatcher(s)
 	s.steps = postgres.NewGroup(s.saveTogether)
 	s.places, _ = lru.New[string, place](4096) // Only a size below 1 fails.
 	return s
@@ -92,6 +97,7 @@ func (s *Service) Close() {
 	timer.Stop()
 	s.hangUp()
 
+	s.outbox.flush(time.Second)
 	s.stop()
 	s.background.Wait()
 }
@@ -115,6 +121,8 @@ type RunSummary struct {
 	HandlerVersion  int                `json:"handler_version"`
 	ParentID        *string            `json:"parent_id" doc:"The run that started this one."`
 	Status          string             `json:"status" enum:"queued,running,waiting,succeeded,failed,cancelled,timed_out"`
+	QueuedReason    *string            `json:"queued_reason" enum:"start_time,backoff,limit,no_worker,backlog" doc:"Why a queued run has not been leased. Null for any other."`
+	Priority        int                `json:"priority" doc:"From 1, which goes first, to 5."`
 	Error           *protocol.RunError `json:"error" doc:"Why the run failed or timed out."`
 	Attempt         int                `json:"attempt" doc:"The latest attempt. It is 0 before the first, and counts from 1 again after each wait."`
 	Progress        *protocol.Progress `json:"progress"`
@@ -128,6 +136,19 @@ type RunSummary struct {
 	EndedAt         *time.Time         `json:"ended_at"`
 	TemporalURL     *string            `json:"temporal_url" doc:"The run's page in the Temporal UI."`
 	Admission       RunAdmission       `json:"admission"`
+	Redacted        bool               `json:"redacted" doc:"Whether the caller may not read the run. Its input, result, progress and waits are then left out, and its error has only a code."`
+
+	scope authz.Scope
+}
+
+// shownTo leaves out what the handler made, unless the caller may see it.
+func (r RunSummary) shownTo(c *authz.Caller) RunSummary {
+	if r.Redacted = !c.SeesContent(r.scope); r.Redacted {
+		if r.Progress, r.Waiting = nil, nil; r.Error != nil {
+			r.Error = &protocol.RunError{Code: r.Error.Code}
+		}
+	}
+	return r
 }
 
 // RunAdmission is the receipt of the request that started a run.
@@ -144,6 +165,14 @@ type Run struct {
 	RunSummary
 	Input  json.RawMessage `json:"input"`
 	Result json.RawMessage `json:"result" doc:"Null until the run has succeeded."`
+}
+
+// ShownTo returns the run as a caller may see it.
+func (r Run) ShownTo(c *authz.Caller) Run {
+	if r.RunSummary = r.shownTo(c); r.Redacted {
+		r.Input, r.Result = nil, nil
+	}
+	return r
 }
 
 // Location is where the run can be read.

@@ -19,4 +19,16 @@ var (
 	heartbeatSQL string
 	//go:embed sql/wake_parent.sql
 	wakeParentSQL string
+	//go:embed sql/end_lease.sql
+	endLeaseSQL string
+	//go:embed sql/claim_commands.sql
+	claimCommandsSQL string
+	//go:embed sql/pulse.sql
+	pulseSQL string
+	//go:embed sql/free_slots.sql
+	freeSlotsSQL string
+	//go:embed sql/take_slots.sql
+	takeSlotsSQL string
+	//go:embed sql/next_in_line.sql
+	nextInLineSQL string
 )

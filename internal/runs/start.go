@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -27,7 +28,10 @@ type startInput struct {
 	StartAt        *time.Time      `json:"start_at,omitzero" doc:"The run stays queued until then."`
 	TimeoutSeconds float64         `json:"timeout_seconds,omitzero" exclusiveMinimum:"0" maximum:"315360000" doc:"From the start time, queueing and waits included. None if omitted."`
 	Tags           []string        `json:"tags,omitzero" maxItems:"32" minLength:"1" maxBytes:"256"`
+	Priority       int             `json:"priority,omitzero" minimum:"1" maximum:"5" doc:"In a backlog, 1 goes first and 5 last. 3 if omitted. Children inherit it."`
 }
+
+const defaultPriority = 3
 
 // draft is a run about to be made.
 type draft struct {
@@ -39,6 +43,8 @@ type draft struct {
 	startAt     *time.Time
 	timeout     float64
 	tags        []string
+	priority    int
+	triggered   bool
 	actor       authz.Actor
 	operation   string
 	requestHash []byte
@@ -50,14 +56,21 @@ type draft struct {
 const delegatedInputBytes = 256 << 10
 
 func (s *Service) start(ctx context.Context, c *op.Call, in startInput) (Run, error) {
+	// A repeat of the call is answered even if its handler has gone.
+	h, findErr := s.handlers.Find(ctx, s.db, c.Tenant, c.Namespace, in.Handler, in.HandlerVersion)
+	var slot *reservation
+	if findErr == nil && in.StartAt == nil {
+		slot = s.awaitEagerSlot(ctx, c.Tenant, s.handlers.Queue(c.Tenant, h))
+		defer slot.cancel()
+	}
 	return s.admit(ctx, c, func(t *txn) (draft, error) {
-		d := draft{input: orNull(in.Input), startAt: in.StartAt, timeout: in.TimeoutSeconds, tags: in.Tags}
+		t.reserved = slot
+		d := draft{handler: h, input: orNull(in.Input), startAt: in.StartAt, timeout: in.TimeoutSeconds, tags: in.Tags, priority: in.Priority}
 		if in.StartAt != nil && time.Until(*in.StartAt) > 10*365*24*time.Hour {
 			return d, problem.Invalid("start_at", "is more than ten years away")
 		}
-		var err error
-		if d.handler, err = s.handlers.Find(ctx, t.tx, c.Tenant, c.Namespace, in.Handler, in.HandlerVersion); err != nil {
-			return d, err
+		if findErr != nil {
+			return d, findErr
 		}
 		if c.Surface == op.MCP && !d.handler.MCP {
 			return d, problem.NotFound("handler %q is not offered over MCP: it is registered without mcp: true", in.Handler)
@@ -85,6 +98,7 @@ func (s *Service) AcceptInput(location, tenant string, h handlers.Handler, input
 type started struct {
 	RunID string `json:"run_id"`
 	run   Run
+	state *state
 }
 
 func (s started) Owner() string { return s.RunID }
@@ -104,25 +118,29 @@ func (s *Service) admit(ctx context.Context, c *op.Call, plan func(*txn) (draft,
 		carrier := propagation.MapCarrier{}
 		propagation.TraceContext{}.Inject(ctx, carrier)
 		d.tenant, d.actor, d.operation, d.requestHash, d.traceparent = c.Tenant, c.Actor(), c.Operation, c.RequestHash(), carrier["traceparent"]
-		summary, err := t.create(ctx, d)
+		r, summary, err := t.create(ctx, d)
 		if err == nil && d.started != nil {
 			err = d.started(summary.ID)
 		}
-		return started{summary.ID, Run{RunSummary: summary, Input: d.input}}, err
+		return started{summary.ID, Run{RunSummary: summary, Input: d.input}, r}, err
 	})
-	if err == nil {
-		c.RunID = out.RunID
+	if err != nil {
+		return Run{}, err
 	}
-	if err != nil || !c.Replayed {
-		return out.run, err
+	if c.RunID = out.RunID; !c.Replayed {
+		// The answer is the run as it was accepted, even if it has been leased in the same transaction.
+		if out.state.heldBack() {
+			out.run.QueuedReason = new("limit")
+		}
+		return out.run, nil
 	}
 	run, err := s.Read(ctx, out.RunID)
 	run.Admission.Replayed = true
 	return run, err
 }
 
-// checkRoom refuses a start past the tenant's cap. Child runs count and are never
-// refused, since their parents could otherwise hold all the room and wait for ever.
+// checkRoom refuses a start past the tenant's cap. Child runs count but only their tree's
+// limit refuses them, since their parents could otherwise hold all the room and wait for ever.
 func (t *txn) checkRoom(ctx context.Context, tenant string) error {
 	if t.maxOpenRuns == 0 {
 		return nil
@@ -138,28 +156,43 @@ func (t *txn) checkRoom(ctx context.Context, tenant string) error {
 	return problem.New(http.StatusTooManyRequests, "too_many_open_runs", "tenant %q has %d open runs, which is the limit: try again when one has ended", tenant, open)
 }
 
-func (t *txn) create(ctx context.Context, d draft) (RunSummary, error) {
+// create inserts a run, and adds its state to the transaction's.
+func (t *txn) create(ctx context.Context, d draft) (*state, RunSummary, error) {
 	h := d.handler
-	var parentID *string
-	var depth int
-	var workflow string
-	if d.parent != nil {
-		parentID, depth = &d.parent.ID, d.parent.Depth+1
+	r := t.stateOf(row{
+		ID: token.New("run"), Tenant: d.tenant, Namespace: h.Namespace, Handler: h.Name, HandlerVersion: h.Version, Job: d.job,
+		Subject: d.actor.SubjectID, Credential: d.actor.CredentialID, Traceparent: d.traceparent, TaskQueue: t.handlers.Queue(d.tenant, h),
+		Retry: h.Retry, LeaseSeconds: h.LeaseSeconds, Priority: cmp.Or(d.priority, defaultPriority), Triggered: d.triggered, Status: Queued,
+	})
+	var rootID *string
+	var inherited []slotNeed
+	if r.RootID = r.ID; d.parent != nil {
+		rootID, inherited = &d.parent.RootID, d.parent.Slots
+		r.ParentID, r.RootID, r.Depth, r.Priority, r.Triggered = &d.parent.ID, *rootID, d.parent.Depth+1, d.parent.Priority, d.parent.Triggered
 	}
 	if h.Workflow != nil {
-		workflow = h.Workflow.Type
+		r.WorkflowType = h.Workflow.Type
+	}
+	if !h.BuiltIn { // Those have no limits, and no children that could share a slot.
+		r.Slots = slotsFor(d.tenant, h, d.input, inherited)
 	}
 	summary, err := t.scanSummary(t.tx.QueryRow(ctx, createRunSQL+`RETURNING `+summaryColumns, pgx.StrictNamedArgs{
-		"id": token.New("run"), "tenant": d.tenant, "namespace": h.Namespace, "handler": h.Name, "handler_version": h.Version,
-		"job": d.job, "parent_id": parentID, "depth": depth, "input": d.input, "tags": d.tags,
-		"subject": d.actor.SubjectID, "credential": d.actor.CredentialID, "operation": d.operation, "request_hash": d.requestHash,
-		"traceparent": d.traceparent, "task_queue": t.handlers.Queue(d.tenant, h), "workflow_type": workflow,
-		"retry": h.Retry, "lease_seconds": h.LeaseSeconds, "start_at": d.startAt, "timeout": d.timeout,
+		"id": r.ID, "tenant": r.Tenant, "namespace": r.Namespace, "handler": r.Handler, "handler_version": r.HandlerVersion,
+		"job": r.Job, "parent_id": r.ParentID, "root_id": rootID, "depth": r.Depth, "input": d.input, "tags": d.tags,
+		"subject": r.Subject, "credential": r.Credential, "operation": d.operation, "request_hash": d.requestHash,
+		"traceparent": r.Traceparent, "task_queue": r.TaskQueue, "workflow_type": r.WorkflowType,
+		"retry": r.Retry, "lease_seconds": r.LeaseSeconds, "start_at": d.startAt, "timeout": d.timeout,
+		"priority": r.Priority, "slots": r.Slots, "triggered": r.Triggered,
 	}))
-	queueHistory(&t.writes, summary.ID, HistoryEntry{Seq: 1, At: summary.CreatedAt, Type: "created", Status: Queued, Actor: &d.actor})
-	queueCommand(&t.writes, summary.ID, start)
-	t.toSend, t.created = append(t.toSend, summary.ID), t.created+1
-	return summary, err
+	if err != nil {
+		return nil, summary, err
+	}
+	r.Now, r.CreatedAt, r.NotBefore, r.Deadline = summary.CreatedAt, summary.CreatedAt, summary.StartAt, summary.Deadline
+	r.record(HistoryEntry{Type: "created", Status: Queued, Actor: &d.actor})
+	r.AwaitingSlot = len(r.ownSlots()) > 0
+	r.changed, r.commands, r.eager, r.input = r.AwaitingSlot, []command{start}, true, d.input
+	t.runs, t.created = append(t.runs, r), t.created+1
+	return r, summary, nil
 }
 
 // Job is a run of one of Tenure's own handlers.

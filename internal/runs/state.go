@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/internal/access/authz"
+	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
 	"github.com/tenure/tenure/workflows"
 )
@@ -29,6 +30,11 @@ type state struct {
 	journal      []entry
 	settled      []string
 	commands     []command
+	// eager is set for a run that a caller has just made ready, and input for one that is new.
+	eager bool
+	input json.RawMessage
+	// asked are the questions that were opened.
+	asked []protocol.Wait
 	// dropped are waits that were given up, whose children must be cancelled.
 	dropped []protocol.Wait
 }
@@ -37,6 +43,20 @@ func (r *state) ended() bool { return r.EndedAt != nil }
 
 // busy reports whether something is at work on the run that a cancel has to wait for.
 func (r *state) busy() bool { return r.Status == Running }
+
+// due reports whether a run should be leased now, if its limits allow.
+func (r *state) due() bool { return r.Status == Queued && !r.Now.Before(r.NotBefore) }
+
+// heldBack reports whether only a limit keeps the run from being leased.
+func (r *state) heldBack() bool { return r.due() && r.AwaitingSlot }
+
+// leaseEnd is when the lease runs out, or nil if there is none. An outage puts that off.
+func (r *state) leaseEnd() *time.Time {
+	if limit := r.timeLimit(); r.SparedUntil == nil || r.SparedUntil.Before(*r.LeaseExpiresAt) || (limit != nil && limit.Equal(*r.LeaseExpiresAt)) {
+		return r.LeaseExpiresAt
+	}
+	return r.SparedUntil
+}
 
 func (r *state) undoing() bool { return r.Ending != nil }
 
@@ -58,6 +78,10 @@ func (r *state) record(e HistoryEntry) int64 {
 	return e.Seq
 }
 
+func (r *state) warn(message string) {
+	r.record(HistoryEntry{Type: "warning", Message: problem.Clean(message, 2048)})
+}
+
 // put adds an entry to the journal, with the history entry that gives it its seq.
 func (r *state) put(e entry, h HistoryEntry) {
 	e.seq = r.record(h)
@@ -66,7 +90,7 @@ func (r *state) put(e entry, h HistoryEntry) {
 }
 
 func (r *state) become(status string, e HistoryEntry) {
-	r.Status, r.LeaseHash, r.LeaseExpiresAt = status, nil, nil
+	r.Status, r.LeaseHash, r.LeaseExpiresAt, r.SparedUntil = status, nil, nil, nil
 	e.Status = status
 	r.record(e)
 }
@@ -134,7 +158,7 @@ func (r *state) giveUp(status string, failure *protocol.RunError) {
 }
 
 func (r *state) abandonUndo(why string) {
-	r.record(HistoryEntry{Type: "warning", Message: "the run ends before all its undo steps have run: " + why})
+	r.warn("the run ends before all its undo steps have run: " + why)
 	r.endAfterUndo()
 }
 
@@ -277,7 +301,11 @@ func (r *state) catchUp() {
 		}
 		return
 	}
-	if r.LeaseExpiresAt != nil && !r.Now.Before(*r.LeaseExpiresAt) {
+	switch end := r.leaseEnd(); {
+	case end == nil || r.Now.Before(*end):
+	case r.SparedUntil != nil:
+		r.become(Queued, HistoryEntry{Type: "released", Attempt: r.Attempt, Message: "the lease ran out in an outage of Tenure's own, which uses no attempt"})
+	default:
 		r.failAttempt(attemptFailure{err: protocol.RunError{Code: leaseExpired, Message: fmt.Sprintf("the worker sent no heartbeat for %v s", r.LeaseSeconds)}})
 	}
 	if r.stopping() && !r.busy() && !r.ended() {
@@ -288,7 +316,7 @@ func (r *state) catchUp() {
 // wakeIfMoved is for a change that the workflow did not ask for and so cannot know of.
 func (r *state) wakeIfMoved() {
 	if r.Status != r.statusBefore || r.beganUndo {
-		r.commands = append(r.commands, wake)
+		r.commands, r.eager = append(r.commands, wake), r.statusBefore == Waiting
 	}
 }
 
@@ -308,8 +336,8 @@ func (r *state) next() workflows.Next {
 		}
 		return n
 	}
-	due := []*time.Time{r.timeLimit(), r.LeaseExpiresAt, firstUntil(r.Waits)}
-	if n.Ready = r.Status == Queued && !r.Now.Before(r.NotBefore); r.Status == Queued && !n.Ready {
+	due := []*time.Time{r.timeLimit(), r.leaseEnd(), firstUntil(r.Waits)}
+	if n.Ready = r.due() && !r.AwaitingSlot; r.Status == Queued && !r.due() {
 		due = append(due, &r.NotBefore)
 	}
 	for _, at := range due {

@@ -15,8 +15,13 @@ type txn struct {
 	tx     pgx.Tx
 	writes pgx.Batch
 	runs   []*state
-	// created counts the runs that the transaction made.
-	created int
+	// created counts the runs that the transaction made, and cancelled the descendants that it cancelled.
+	created, cancelled int
+	// trees holds, by root, the open runs of each tree that the transaction adds to.
+	trees map[string]int
+	// reserved is a worker's slot that the call took beforehand, and granted are the leases for waiting polls.
+	reserved *reservation
+	granted  []eagerLease
 	// toSend are the runs that have new commands, and toAnnounce those whose watchers should look again.
 	toSend, toAnnounce []string
 }
@@ -38,11 +43,14 @@ func transact[T any](ctx context.Context, s *Service, c *op.Call, work func(*txn
 		}
 		return out, tx.SendBatch(ctx, &t.writes).Close()
 	})
+	t.deliver(err == nil)
 	if err != nil {
 		return out, err
 	}
 	s.watchers.announce(t.toAnnounce)
-	s.sendSoon(t.toSend)
+	for _, id := range t.toSend {
+		s.outbox.sendAfter(t.runs[0].Tenant, id, t.sendDelay(id))
+	}
 	for range t.created {
 		s.telemetry.RunBecame(Queued)
 	}
@@ -68,17 +76,24 @@ func (t *txn) lock(ctx context.Context, id string) (*state, error) {
 		}
 	}
 	// NO KEY leaves a child free to add a command for its parent.
-	r, err := t.load(ctx, t.tx, id, "FOR NO KEY UPDATE")
+	rows, _ := t.tx.Query(ctx, selectRun("FOR NO KEY UPDATE"), id)
+	r, err := t.scanRun(rows, id)
 	if err == nil {
 		t.runs = append(t.runs, r)
 	}
 	return r, err
 }
 
-// store queues the writes of every state.
+// store does what follows from the changes to the states, and queues the writes of every one.
+// Its advisory locks come after all locks on rows, and always in this order: a tenant's room, limits, trees.
 func (t *txn) store(ctx context.Context) error {
 	for i := 0; i < len(t.runs); i++ { // Cancelling a run's children adds them.
 		if err := t.cancelOrphans(ctx, t.runs[i]); err != nil {
+			return err
+		}
+	}
+	for _, follow := range []func(context.Context) error{t.fireTriggers, t.moveSlots, t.leaseEagerly} {
+		if err := follow(ctx); err != nil {
 			return err
 		}
 	}
@@ -86,7 +101,7 @@ func (t *txn) store(ctx context.Context) error {
 		if err := r.queueWrites(&t.writes); err != nil {
 			return err
 		}
-		if len(r.commands) > 0 {
+		if len(r.commands) > 0 && (r.input == nil || !r.heldBack()) {
 			t.toSend = append(t.toSend, r.ID)
 		}
 		moved := r.Status != r.statusBefore
@@ -97,5 +112,6 @@ func (t *txn) store(ctx context.Context) error {
 			t.wakeParent(*r.ParentID, r.ID)
 		}
 	}
+	t.confirmTrees()
 	return nil
 }

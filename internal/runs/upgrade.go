@@ -8,9 +8,9 @@ import (
 	"github.com/tenure/tenure/internal/platform/problem"
 )
 
-// requireJournal refuses a worker that uses the journal until no process of release 0.1.0 is connected,
-// since those cannot serve its runs. From then on the journal stays on, and a trigger keeps them off its runs.
-func (s *Service) requireJournal(ctx context.Context) error {
+// RequireUpgraded refuses what release 0.1.0 does not know, such as the journal or limits, until no process of it
+// is connected. From then on it refuses nothing, and a trigger in Postgres keeps such a process off journaled runs.
+func (s *Service) RequireUpgraded(ctx context.Context) error {
 	if s.journalOn.Load() {
 		return nil
 	}
@@ -25,7 +25,7 @@ func (s *Service) requireJournal(ctx context.Context) error {
 		}
 		if old > 0 {
 			return problem.New(http.StatusServiceUnavailable, "unavailable",
-				"this worker gets runs once every \"tenure serve\" and \"tenure worker\" is upgraded: the database has %d connections of release 0.1.0, "+
+				"this works once every \"tenure serve\" and \"tenure worker\" is upgraded: the database has %d connections of release 0.1.0, "+
 					"or of another program that uses Tenure's role and sets no application_name", old)
 		}
 		if _, err := s.db.Exec(ctx, `INSERT INTO features VALUES ('journal') ON CONFLICT DO NOTHING`); err != nil {

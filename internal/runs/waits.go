@@ -64,12 +64,14 @@ func (t *txn) checkWaits(r *state) error {
 // prepareWait checks a wait that a worker asks for, starts its child, and makes it what the run lists.
 func (t *txn) prepareWait(ctx context.Context, r *state, location string, w *protocol.Wait) (err error) {
 	kinds := 0
-	for _, given := range []bool{w.Event != "", w.Events != nil, w.Question != nil, w.Child != nil, w.Children != nil} {
+	for _, given := range []bool{w.Event != "", w.Events != nil, w.Question != nil, w.Child != nil, w.Children != nil, w.Throttle != nil} {
 		if given {
 			kinds++
 		}
 	}
 	switch {
+	case w.Throttle != nil && (w.AfterSeconds != nil || w.Until != nil):
+		return problem.Invalid(location+".throttle", "sets the time itself, and so goes with neither until nor after_seconds")
 	case w.AfterSeconds != nil && w.Until != nil:
 		return problem.Invalid(location, "may have only one of until and after_seconds")
 	case w.AfterSeconds != nil:
@@ -79,14 +81,17 @@ func (t *txn) prepareWait(ctx context.Context, r *state, location string, w *pro
 	}
 	switch {
 	case kinds > 1:
-		return problem.Invalid(location, "may have only one of event, question and child, or of events and children")
+		return problem.Invalid(location, "may have only one of event, question and child, or of events, children and throttle")
 	case kinds == 0 && w.Until == nil:
 		return problem.Invalid(location, "needs one of until, event, question and child")
 	case w.TakeAll && w.Event == "":
 		return problem.Invalid(location+".take_all", "goes only with event")
 	case w.FailedTries != 0:
 		return problem.Invalid(location+".failed_tries", "is set by the server")
+	case w.Throttle != nil:
+		w.Until, err = t.reserveRate(ctx, r, location+".throttle", *w.Throttle)
 	case w.Question != nil:
+		r.asked = append(r.asked, *w)
 		return t.schemas.AcceptQuestion(location+".question.schema", w.Question.Schema)
 	case r.Job != "" && watches(*w):
 		_, err = t.lock(ctx, w.Child.RunID)

@@ -2,47 +2,91 @@ package runs
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tenure/tenure/internal/platform/postgres"
 	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/platform/quota"
 )
 
-// watchers wake the calls that wait on a run, in every process. They only save
-// time: whoever waits also polls, and reads the truth from the run's row.
+// watchers wake the calls that wait on a run, in every process. Those then read the run's row.
+//
+// Ends, waits and answers come as notifications. Steps and progress send none, which would slow every
+// commit, and a notification can be lost. So one query looks at all the watched runs at intervals.
 type watchers struct {
 	*Service
 	listening, notifying sync.Once
 	outbox               chan string
+	// room bounds the calls that wait.
+	room *quota.Budget
 
 	mu      sync.Mutex
-	waiting map[string][]chan struct{}
+	watched map[string]*watchedRun
 }
 
-const notifyChannel = "tenure_runs"
+type watchedRun struct {
+	calls map[chan struct{}]bool
+	// entries is the length of the run's history at the last sweep.
+	entries int64
+}
+
+const (
+	notifyChannel = "tenure_runs"
+	sweepInterval = 250 * time.Millisecond
+	// untilChanged is the pause of a call that only a change to its run concerns.
+	untilChanged = time.Hour
+)
 
 var errDraining = problem.New(http.StatusServiceUnavailable, "unavailable", "this instance is stopping: try again")
 
 func newWatchers(s *Service) *watchers {
-	return &watchers{Service: s, outbox: make(chan string, 4096), waiting: map[string][]chan struct{}{}}
+	return &watchers{
+		Service: s, outbox: make(chan string, 4096), watched: map[string]*watchedRun{},
+		room: quota.New(quota.Size{Total: 12_000, Reserve: 4000, Factor: 3}),
+	}
+}
+
+// watch returns a channel that receives when the run may have changed.
+func (w *watchers) watch(ctx context.Context, id string) (changed chan struct{}, stop func(), err error) {
+	claimant := quota.ClaimantOf(ctx)
+	if !w.room.TryAcquire(claimant, 1) {
+		return nil, nil, problem.New(http.StatusTooManyRequests, "too_many_waiting", "this tenant has its share of the calls that may wait on this instance: try again")
+	}
+	w.listening.Do(func() {
+		w.background.Go(w.listen)
+		w.background.Go(w.sweep)
+	})
+	changed = make(chan struct{}, 1)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.watched[id] == nil {
+		w.watched[id] = &watchedRun{calls: map[chan struct{}]bool{}}
+	}
+	run := w.watched[id]
+	run.calls[changed] = true
+	return changed, func() {
+		w.room.Release(claimant, 1)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if delete(run.calls, changed); len(run.calls) == 0 {
+			delete(w.watched, id)
+		}
+	}, nil
 }
 
 // await calls done at once, then when the run changes and after each pause, until it is true or limit comes.
 func (w *watchers) await(ctx context.Context, id string, pause func() time.Duration, limit <-chan time.Time, done func() (bool, error)) error {
-	w.listening.Do(func() { w.background.Go(w.listen) })
-	changed := make(chan struct{}, 1)
-	w.mu.Lock()
-	w.waiting[id] = append(w.waiting[id], changed)
-	w.mu.Unlock()
-	defer func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		if w.waiting[id] = slices.DeleteFunc(w.waiting[id], func(c chan struct{}) bool { return c == changed }); len(w.waiting[id]) == 0 {
-			delete(w.waiting, id)
-		}
-	}()
+	changed, stop, err := w.watch(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer stop()
 	for {
 		if ok, err := done(); ok || err != nil {
 			return err
@@ -60,19 +104,60 @@ func (w *watchers) await(ctx context.Context, id string, pause func() time.Durat
 	}
 }
 
-func every(interval time.Duration) func() time.Duration {
-	return func() time.Duration { return interval }
-}
-
 func (w *watchers) wake(id string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, changed := range w.waiting[id] {
+	if run := w.watched[id]; run != nil {
+		run.wake()
+	}
+}
+
+func (r *watchedRun) wake() {
+	for changed := range r.calls {
 		select {
 		case changed <- struct{}{}:
 		default:
 		}
 	}
+}
+
+func (w *watchers) sweep() {
+	for {
+		select {
+		case <-w.alive.Done():
+			return
+		case <-time.After(sweepInterval):
+		}
+		w.mu.Lock()
+		ids := slices.Collect(maps.Keys(w.watched))
+		w.mu.Unlock()
+		if len(ids) == 0 {
+			continue
+		}
+		lengths, err := w.historyLengths(ids)
+		w.mu.Lock()
+		for _, id := range ids {
+			// A call is also woken to find that Postgres is down, or that its run has been deleted.
+			if run := w.watched[id]; run != nil && (err != nil || lengths[id] != run.entries) {
+				run.entries = lengths[id]
+				run.wake()
+			}
+		}
+		w.mu.Unlock()
+	}
+}
+
+func (w *watchers) historyLengths(ids []string) (map[string]int64, error) {
+	ctx, cancel := context.WithTimeout(w.alive, 10*time.Second)
+	defer cancel()
+	lengths := make(map[string]int64, len(ids))
+	return lengths, postgres.EachByIndex(ctx, w.db, func(row pgx.Row) error {
+		var id string
+		var entries int64
+		err := row.Scan(&id, &entries)
+		lengths[id] = entries
+		return err
+	}, `SELECT id, entries FROM runs WHERE id = ANY($1)`, ids)
 }
 
 // announce is called after the commit. A NOTIFY inside it would hold one lock for

@@ -49,11 +49,12 @@ type Verifier struct {
 	issuer  *issuer
 	proxies []netip.Prefix
 	header  string
+	skew    time.Duration
 }
 
 // New returns a verifier. It does not contact the issuer, which may be down.
 func New(c Config, keys Keys, log *slog.Logger) (v *Verifier, err error) {
-	v = &Verifier{keys: keys, header: c.ProxyHeader}
+	v = &Verifier{keys: keys, header: c.ProxyHeader, skew: c.ClockSkew}
 	if c.RulesFile != "" {
 		if v.rules, err = readRules(c.RulesFile); err != nil {
 			return nil, fmt.Errorf("--identity-rules: %w", err)
@@ -101,13 +102,24 @@ func (v *Verifier) bearer(ctx context.Context, credential string) (*authz.Caller
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	if v.issuer == nil || !strings.Contains(credential, ".") {
-		return v.keys(ctx, credential)
+		return v.key(ctx, credential)
 	}
 	c, expiry, err := v.issuer.verify(ctx, credential)
 	if err != nil {
 		return nil, err
 	}
 	return v.until(expiry, authz.OIDCPrefix, c, []byte(credential))
+}
+
+func (v *Verifier) key(ctx context.Context, secret string) (*authz.Caller, error) {
+	caller, err := v.keys(ctx, secret)
+	if err == nil {
+		caller.RecheckWith(func(ctx context.Context) error {
+			_, err := v.keys(ctx, secret)
+			return err
+		})
+	}
+	return caller, err
 }
 
 func (v *Verifier) fromProxy(r *http.Request) bool {
@@ -130,8 +142,15 @@ func (v *Verifier) certificate(cert *x509.Certificate) (*authz.Caller, error) {
 // until gives the caller the credential's expiry, so that no key it creates lasts longer.
 func (v *Verifier) until(expiry time.Time, prefix string, c claims, credential []byte) (*authz.Caller, error) {
 	caller, err := v.rules.caller(prefix, c, fmt.Sprintf("%.12x", sha256.Sum256(credential)))
-	if err == nil {
-		caller.ExpiresAt = new(expiry.UTC())
+	if err != nil {
+		return nil, err
 	}
-	return caller, err
+	caller.ExpiresAt = new(authz.Expiry(expiry))
+	caller.RecheckWith(func(context.Context) error {
+		if time.Since(expiry) > v.skew {
+			return problem.Unauthenticated("the credential has expired")
+		}
+		return nil
+	})
+	return caller, nil
 }

@@ -17,6 +17,28 @@ type Caller struct {
 	CredentialID string     `json:"credential_id"`
 	Grants       []Grant    `json:"grants"`
 	ExpiresAt    *time.Time `json:"expires_at"`
+
+	recheck func(context.Context) error
+}
+
+// Expiry is a credential's expiry as it is shown: in UTC, and no later than RFC 3339 can write.
+func Expiry(at time.Time) time.Time {
+	if at.UTC().Year() > 9999 {
+		return time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)
+	}
+	return at.UTC()
+}
+
+// RecheckWith says how to find out whether c's credential still holds.
+func (c *Caller) RecheckWith(check func(context.Context) error) { c.recheck = check }
+
+// Recheck refuses a credential that has been revoked or has expired since its request began.
+// A call that has waited does this before it gives out what came meanwhile.
+func (c *Caller) Recheck(ctx context.Context) error {
+	if c.recheck == nil {
+		return nil
+	}
+	return c.recheck(ctx)
 }
 
 // Actor is the record of who did something.
@@ -36,6 +58,8 @@ type Scope struct {
 	// Job is set for a run of one of Tenure's own jobs. It is the capability that
 	// started the run, which stands in for all the run capabilities.
 	Job Capability
+	// StartedBy is the subject that started a run. It is empty for a child run.
+	StartedBy string
 }
 
 func (s Scope) String() string {
@@ -64,6 +88,12 @@ func (c *Caller) Require(capability Capability, s Scope) error {
 	}
 	capability, s = needed(capability, s)
 	return problem.Forbidden("subject %q lacks %s on %s", c.Subject, capability, s)
+}
+
+// SeesContent reports whether c may be shown what a run was given and what it made: a run that its
+// subject started, or one that it may read. Another subject's job needs run_read beside the job's capability.
+func (c *Caller) SeesContent(run Scope) bool {
+	return run.StartedBy == c.Subject || (c.Can(RunRead, run) && (run.Job == "" || c.Can(RunRead, Scope{Namespace: run.Namespace})))
 }
 
 func needed(capability Capability, s Scope) (Capability, Scope) {

@@ -49,6 +49,20 @@ func (k Key) Owner() string { return k.ID }
 
 const columns = `id, subject, grants, created_at, expires_at, revoked_at, replaced_by`
 
+func scanKey(row pgx.CollectableRow) (Key, error) {
+	key, err := pgx.RowToStructByPos[Key](row)
+	key.ExpiresAt = shownExpiry(key.ExpiresAt)
+	return key, err
+}
+
+// shownExpiry is needed because release 0.1.0 stored expiries in the year 10000.
+func shownExpiry(at *time.Time) *time.Time {
+	if at == nil {
+		return nil
+	}
+	return new(authz.Expiry(*at))
+}
+
 // IssuedKey is a new key.
 type IssuedKey struct {
 	Key
@@ -106,7 +120,7 @@ func insert(ctx context.Context, db postgres.Querier, tenant string, r Request, 
 		INSERT INTO api_keys (id, tenant, subject, secret_hash, grants, expires_at)
 		VALUES ($1, $2, $3, $4, $5, $6) RETURNING `+columns,
 		token.New("key"), tenant, r.Subject, token.Hash(secret), r.Grants, r.ExpiresAt)
-	return pgx.CollectOneRow(rows, pgx.RowToStructByPos[Key])
+	return pgx.CollectOneRow(rows, scanKey)
 }
 
 // Authenticate returns the caller that a secret stands for.
@@ -125,6 +139,7 @@ func (s *Service) callers(ctx context.Context, hashes [][]byte) ([]*authz.Caller
 		var hash []byte
 		var c authz.Caller
 		err := row.Scan(&hash, &c.Tenant, &c.Subject, &c.CredentialID, &c.Grants, &c.ExpiresAt)
+		c.ExpiresAt = shownExpiry(c.ExpiresAt)
 		for i := range hashes {
 			if bytes.Equal(hashes[i], hash) {
 				callers[i] = new(c)
@@ -138,9 +153,9 @@ func (s *Service) callers(ctx context.Context, hashes [][]byte) ([]*authz.Caller
 
 // RequireValid refuses an actor whose key has been revoked or has expired. It is for work that continues after its request. If the
 // key was rotated, its replacement is checked instead. Credentials other than keys cannot be checked again, and pass.
-func (s *Service) RequireValid(ctx context.Context, actor authz.Actor) error {
+func RequireValid(ctx context.Context, db postgres.Querier, actor authz.Actor) error {
 	var ended bool
-	err := s.db.QueryRow(ctx, `
+	err := db.QueryRow(ctx, `
 		WITH RECURSIVE line AS (
 			SELECT replaced_by, revoked_at, expires_at FROM api_keys WHERE id = $1 AND subject = $2
 			UNION ALL SELECT k.replaced_by, k.revoked_at, k.expires_at FROM api_keys k JOIN line ON k.id = line.replaced_by)

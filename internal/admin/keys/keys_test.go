@@ -107,3 +107,33 @@ func TestBadKeyRequestsNameTheField(t *testing.T) {
 	s.Do("POST /v1/keys", Object{"subject": "x", "grants": grant("run_read", "No Name")}).Refused(400, "invalid_request", "grants[0]")
 	s.Do("POST /v1/keys", Object{"subject": "oidc:x", "grants": []Object{}}).Refused(400, "invalid_request", "subject")
 }
+
+func TestRotatedKeyWorksThroughItsGrace(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	first := s.Do("POST /v1/keys", Object{"subject": "ci", "grants": grant("run_read", "shop")}).Want(201)
+	old, rotate := s.With(first.Text("secret")), "POST /v1/keys/"+first.Text("id")+"/rotate"
+	s.Do(rotate, Object{"grace_seconds": 1e9}).Refused(400, "invalid_request", "grace_seconds")
+	second := s.Do(rotate, Object{"grace_seconds": 3600}).Want(201)
+	old.Do("GET /v1/whoami", nil).Want(200)
+	Equal(t, second.Raw("expires_at"), "null")
+	s.Do(rotate, nil).Refused(409, "key_ended")
+
+	s.Do("POST /v1/keys/"+second.Text("id")+"/rotate", Object{"grace_seconds": 0.05}).Want(201)
+	Eventually(t, "the grace ends", func() bool { return s.With(second.Text("secret")).Do("GET /v1/whoami", nil).Status == 401 })
+	s.Revoke(old)
+	old.Do("GET /v1/whoami", nil).Refused(401, "unauthenticated")
+}
+
+func TestExpiryPastTheYear9999IsRefusedAndAStoredOneIsListed(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	request := Object{"subject": "ci", "grants": grant("run_read", "shop"), "expires_at": "9999-12-31T23:59:59-12:00"}
+	s.Do("POST /v1/keys", request).Refused(400, "invalid_request", "expires_at")
+	Equal(t, len(s.Do("GET /v1/keys", nil).Want(200).Each("items", "id")), 1)
+
+	_, err := s.DB.Exec(t.Context(), `UPDATE api_keys SET expires_at = '10000-01-01T11:59:59Z'`)
+	Check(t, err)
+	Equal(t, s.Do("GET /v1/keys", nil).Want(200).Each("items", "expires_at"), []string{"9999-12-31T23:59:59Z"})
+	s.Do("GET /v1/whoami", nil).Want(200)
+}

@@ -34,13 +34,19 @@ func (s *Service) Operations() []*op.Operation {
 		op.Define(op.Spec{
 			ID: "revoke_key", Route: "DELETE /v1/keys/{key_id}",
 			Needs: authz.KeysAdmin, Effect: op.Idempotent,
-			Summary: "Revoke a key. It fails on every instance at its next request.",
+			Summary: "Revoke a key. It fails on every instance at its next request, and its open polls and streams are given nothing more.",
 		}, s.revoke),
 	)
 }
 
-type keyRef struct {
+// KeyRef is an input that names a key.
+type KeyRef struct {
 	KeyID string `json:"key_id" maxBytes:"128"`
+}
+
+type rotateInput struct {
+	KeyRef
+	GraceSeconds float64 `json:"grace_seconds,omitzero" minimum:"0" maximum:"2592000" doc:"How long the old key goes on working. It stops at once if this is omitted."`
 }
 
 func (s *Service) create(ctx context.Context, c *op.Call, in Request) (issued IssuedKey, err error) {
@@ -65,20 +71,20 @@ func (s *Service) list(ctx context.Context, c *op.Call, in op.Paging) (op.Page[K
 	rows, _ := s.db.Query(ctx, `
 		SELECT `+columns+` FROM api_keys WHERE tenant = $1 AND (created_at, id) < ($2, $3)
 		ORDER BY created_at DESC, id DESC LIMIT $4`, c.Tenant, before.At, before.ID, in.Fetch())
-	keys, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Key])
+	keys, err := pgx.CollectRows(rows, scanKey)
 	if err != nil {
 		return op.Page[Key]{}, err
 	}
 	return op.PageOf(in, keys, func(k Key) op.Newest { return op.Newest{At: k.CreatedAt, ID: k.ID} })
 }
 
-func (s *Service) rotate(ctx context.Context, c *op.Call, in keyRef) (issued IssuedKey, err error) {
+func (s *Service) rotate(ctx context.Context, c *op.Call, in rotateInput) (issued IssuedKey, err error) {
 	issued.Key, err = op.Once(ctx, s.db, c, func(tx pgx.Tx) (Key, error) {
 		old, err := lock(ctx, tx, c.Caller, in.KeyID)
 		if err != nil {
 			return Key{}, err
 		}
-		if old.RevokedAt != nil || (old.ExpiresAt != nil && old.ExpiresAt.Before(time.Now())) {
+		if old.RevokedAt != nil || old.ReplacedBy != nil || (old.ExpiresAt != nil && old.ExpiresAt.Before(time.Now())) {
 			return Key{}, problem.Conflict("key_ended", "key %s is revoked, replaced or expired: create a new one", old.ID)
 		}
 		issued.Secret = newSecret()
@@ -86,13 +92,18 @@ func (s *Service) rotate(ctx context.Context, c *op.Call, in keyRef) (issued Iss
 		if err != nil {
 			return Key{}, err
 		}
-		_, err = tx.Exec(ctx, `UPDATE api_keys SET revoked_at = now(), replaced_by = $2 WHERE id = $1`, old.ID, key.ID)
+		if in.GraceSeconds > 0 {
+			_, err = tx.Exec(ctx, `UPDATE api_keys SET expires_at = least(expires_at, now() + make_interval(secs => $3)), replaced_by = $2 WHERE id = $1`,
+				old.ID, key.ID, in.GraceSeconds)
+		} else {
+			_, err = tx.Exec(ctx, `UPDATE api_keys SET revoked_at = now(), replaced_by = $2 WHERE id = $1`, old.ID, key.ID)
+		}
 		return key, err
 	})
 	return issued, err
 }
 
-func (s *Service) revoke(ctx context.Context, c *op.Call, in keyRef) (key Key, err error) {
+func (s *Service) revoke(ctx context.Context, c *op.Call, in KeyRef) (key Key, err error) {
 	err = pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) error {
 		if key, err = lock(ctx, tx, c.Caller, in.KeyID); err != nil {
 			return err
@@ -107,7 +118,7 @@ func (s *Service) revoke(ctx context.Context, c *op.Call, in keyRef) (key Key, e
 // lock returns a key that the caller may change.
 func lock(ctx context.Context, tx pgx.Tx, caller *authz.Caller, id string) (Key, error) {
 	rows, _ := tx.Query(ctx, `SELECT `+columns+` FROM api_keys WHERE tenant = $1 AND id = $2 FOR UPDATE`, caller.Tenant, id)
-	key, err := pgx.CollectOneRow(rows, pgx.RowToStructByPos[Key])
+	key, err := pgx.CollectOneRow(rows, scanKey)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return key, problem.NotFound("there is no key %q", id)
 	}

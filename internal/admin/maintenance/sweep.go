@@ -8,6 +8,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/tenure/tenure/internal/platform/postgres"
 )
 
 const (
@@ -28,6 +30,7 @@ type sweep struct {
 
 // run deletes the rows, or only counts them in a dry run. It adds their number and then each of extraCounts to the totals.
 func (s sweep) run(ctx context.Context, db *pgxpool.Pool, dry bool, totals ...*int64) error {
+	ctx = postgres.WithoutTimeLimit(ctx) // A search or a count may read the whole table.
 	search := ` FROM ` + s.table + ` t WHERE ` + s.where + s.searchOnly
 	if dry {
 		return s.count(ctx, db, `SELECT t.*`+search, s.args, totals)

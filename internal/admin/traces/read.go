@@ -156,8 +156,12 @@ func (s *Service) get(ctx context.Context, c *op.Call, in getInput) (Trace, erro
 // export reads page by page, so a slow client holds no connection.
 func (s *Service) export(ctx context.Context, c *op.Call, filter Filter) (op.Download, error) {
 	return op.Download{Name: c.Namespace + ".traces.jsonl", Write: func(w io.Writer) error {
+		const pageTraces, traceBytes = 2000, 1 << 10
+		if err := op.HoldBuffer(ctx, pageTraces*traceBytes); err != nil {
+			return err
+		}
 		lines := jsontext.NewEncoder(w)
-		for in := (listInput{filter, op.Paging{Limit: 2000}}); ; {
+		for in := (listInput{filter, op.Paging{Limit: pageTraces}}); ; {
 			page, err := s.list(ctx, c, in)
 			for i := 0; i < len(page.Items) && err == nil; i++ {
 				err = jsonv2.MarshalEncode(lines, &page.Items[i])

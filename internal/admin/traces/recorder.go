@@ -17,14 +17,17 @@ import (
 	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/platform/postgres"
 	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/platform/quota"
 	"github.com/tenure/tenure/internal/runs"
 )
 
 const (
-	maxQueued     = 50_000
 	flushInterval = 500 * time.Millisecond
 	flushTimeout  = 5 * time.Second
 )
+
+// newQueueRoom gives a tenant that is alone 50,000 records.
+func newQueueRoom() *quota.Budget { return quota.New(quota.Size{Total: 60_000, Factor: 5}) }
 
 // record is a row of the table traces. Its last fields are optional, and are stored as NULL if empty.
 type record struct {
@@ -53,6 +56,7 @@ type Service struct {
 
 	mu      sync.Mutex
 	queue   []*record
+	room    *quota.Budget
 	dropped atomic.Int64
 	// writing allows one flush at a time.
 	writing chan struct{}
@@ -64,7 +68,7 @@ type Service struct {
 // New returns the service, which writes in the background until it is closed.
 func New(db *pgxpool.Pool, log *slog.Logger) *Service {
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Service{db: db, log: log, writing: make(chan struct{}, 1), stop: stop}
+	s := &Service{db: db, log: log, room: newQueueRoom(), writing: make(chan struct{}, 1), stop: stop}
 	s.stopped.Go(func() { s.keepWriting(ctx) })
 	return s
 }
@@ -131,9 +135,13 @@ func (s *Service) add(r *record, started time.Time, p *problem.Problem) {
 func (s *Service) enqueue(records ...*record) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	room := min(len(records), maxQueued-len(s.queue))
-	s.queue = append(s.queue, records[:room]...)
-	s.dropped.Add(int64(len(records) - room))
+	for _, r := range records {
+		if s.room.TryAcquire(quota.Claimant{Tenant: r.tenant}, 1) {
+			s.queue = append(s.queue, r)
+		} else {
+			s.dropped.Add(1)
+		}
+	}
 }
 
 func (s *Service) keepWriting(ctx context.Context) {
@@ -162,13 +170,13 @@ func (s *Service) Flush(ctx context.Context) error {
 	}
 	s.mu.Lock()
 	batch := s.queue
-	s.queue = nil
+	s.queue, s.room = nil, newQueueRoom()
 	s.mu.Unlock()
 	if len(batch) == 0 {
 		return nil
 	}
-	// The queue has other callers' records too, so the write must go on if this caller disconnects.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
+	// The queue has other callers' records too, so the write must go on if this caller disconnects, and not wait for its share of the pool.
+	ctx, cancel := context.WithTimeout(quota.WithClaimant(context.WithoutCancel(ctx), quota.Own("traces")), flushTimeout)
 	defer cancel()
 	_, err := s.db.CopyFrom(ctx, pgx.Identifier{"traces"}, []string{
 		"id", "trace_id", "started_at", "duration_ms", "status", "tenant", "namespace", "operation", "surface",

@@ -192,16 +192,16 @@ func TestQueueIsBoundedOutlastsAnOutageAndIsWrittenAtClose(t *testing.T) {
 	s.DB.Reset()
 	recorder := traces.New(s.DB, slog.New(slog.DiscardHandler))
 	write := &op.Operation{Spec: op.Spec{ID: "write", Effect: op.Keyed}}
-	for range calls {
+	for _, tenant := range append(slices.Repeat([]string{"acme"}, calls), "rival") {
 		_, ended := recorder.Observe(t.Context(), write)
-		ended(op.Outcome{Call: &op.Call{Caller: &authz.Caller{Tenant: "acme"}}})
+		ended(op.Outcome{Call: &op.Call{Caller: &authz.Caller{Tenant: tenant}}})
 	}
 	Equal(t, recorder.Flush(t.Context()) != nil, true)
 	Check(t, db.Start(t.Context()))
 	recorder.Close()
-	var stored int64
-	Check(t, s.DB.QueryRow(t.Context(), `SELECT count(*) FROM traces`).Scan(&stored))
-	Equal(t, []int64{stored, recorder.Dropped()}, []int64{bound, calls - bound})
+	var stored, rivals int64
+	Check(t, s.DB.QueryRow(t.Context(), `SELECT count(*), count(*) FILTER (WHERE tenant = 'rival') FROM traces`).Scan(&stored, &rivals))
+	Equal(t, []int64{stored, rivals, recorder.Dropped()}, []int64{bound + 1, 1, calls - bound})
 }
 
 func TestTracesCanBeTurnedOff(t *testing.T) {

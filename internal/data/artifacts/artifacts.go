@@ -39,12 +39,12 @@ func (s *Service) Operations() []*op.Operation {
 		}, s.save, runs.LocatedByLease[protocol.SaveArtifact](s.Runs)),
 		op.Define(op.Spec{
 			ID: "list_run_artifacts", Route: "GET /v1/runs/{run_id}/artifacts", Group: "runs",
-			Needs: authz.RunRead, Jobs: true, Effect: op.Read, MCP: op.Tool,
+			Needs: authz.RunRead, Jobs: true, Content: true, Effect: op.Read, MCP: op.Tool,
 			Summary: "List the files that a run has saved, by name.",
 		}, s.list, runs.Located[listInput](s.Runs)),
 		op.Define(op.Spec{
 			ID: "get_run_artifact", Route: "GET /v1/runs/{run_id}/artifacts/{artifact_id}", Group: "runs", Download: op.Binary,
-			Needs: authz.RunRead, Jobs: true, Effect: op.Read,
+			Needs: authz.RunRead, Jobs: true, Content: true, Effect: op.Read,
 			Summary: "Download a file that a run has saved, or a range of it.",
 		}, s.get, runs.Located[getInput](s.Runs)),
 	}

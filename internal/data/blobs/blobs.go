@@ -5,6 +5,7 @@
 package blobs
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,8 @@ type backend interface {
 	ping(ctx context.Context) error
 	// write stores all of the content or none of it.
 	write(ctx context.Context, name string, content io.Reader) error
+	// writeBuffer is the most memory that one write uses.
+	writeBuffer() int64
 	// open returns the bytes from an offset on, and how many they are. A missing blob is fs.ErrNotExist.
 	open(ctx context.Context, name string, offset int64) (io.ReadCloser, int64, error)
 	// remove succeeds if the blob is missing.
@@ -84,6 +87,10 @@ func Put[T any](ctx context.Context, s *Store, upload *op.Upload, use func(Blob)
 	if s.backend == nil {
 		return result, notConfigured()
 	}
+	content, err := s.holdBuffer(ctx, upload)
+	if err != nil {
+		return result, err
+	}
 	random := token.New("")[1:]
 	name := random[:2] + "/" + random // The subfolders keep any one folder small.
 	call := op.CallFrom(ctx)
@@ -97,10 +104,20 @@ func Put[T any](ctx context.Context, s *Store, upload *op.Upload, use func(Blob)
 		// If this fails, the sweep deletes the bytes after a day.
 		_, _ = s.db.Exec(ctx, `UPDATE loose_blobs SET sweep_after = now() WHERE name = $1`, name)
 	}()
-	if err := s.backend.write(ctx, name, upload); err != nil {
+	if err := s.backend.write(ctx, name, content); err != nil {
 		return result, s.hideStoreError(ctx, err)
 	}
 	return use(Blob{name, upload.Size(), upload.SHA256()})
+}
+
+// holdBuffer waits for the memory that writing the upload takes, and returns its content. It reads the
+// first bytes beforehand, so that a small upload of unknown length does not count as a large one.
+func (s *Store) holdBuffer(ctx context.Context, upload *op.Upload) (io.Reader, error) {
+	head, err := io.ReadAll(io.LimitReader(upload, op.SmallBytes))
+	if err != nil || len(head) < op.SmallBytes {
+		return bytes.NewReader(head), err
+	}
+	return io.MultiReader(bytes.NewReader(head), upload), op.HoldBuffer(ctx, min(upload.MaxSize, s.backend.writeBuffer()))
 }
 
 // Keep makes a blob permanent. The same transaction must write the row that refers

@@ -20,6 +20,8 @@ func (f folder) ping(context.Context) error {
 	return err
 }
 
+func (folder) writeBuffer() int64 { return 256 << 10 }
+
 // write syncs the file and its folder, because the row that is committed next must not outlast the bytes.
 func (f folder) write(_ context.Context, name string, content io.Reader) error {
 	path := f.path(name)
@@ -31,7 +33,7 @@ func (f folder) write(_ context.Context, name string, content io.Reader) error {
 		return err
 	}
 	// Hiding the file's ReadFrom makes the copy use this larger buffer.
-	if _, err = io.CopyBuffer(struct{ io.Writer }{file}, content, make([]byte, 256<<10)); err == nil {
+	if _, err = io.CopyBuffer(struct{ io.Writer }{file}, content, make([]byte, f.writeBuffer())); err == nil {
 		err = file.Sync()
 	}
 	if closeErr := file.Close(); err == nil {

@@ -31,6 +31,9 @@ type bucket struct {
 	kmsKeyID     *string
 }
 
+// These bound the memory of an upload, whose 10,000 parts then hold 78 GiB.
+const partBytes, partsAtOnce = 8 << 20, 2
+
 // openBucket takes the URLs of the Go CDK's s3blob. It does not use that package, which
 // would compile OpenTelemetry's metrics SDK and gax into Tenure for four calls.
 func openBucket(ctx context.Context, u *url.URL) (*bucket, error) {
@@ -76,8 +79,7 @@ func openBucket(ctx context.Context, u *url.URL) (*bucket, error) {
 		o.UsePathStyle = on["use_path_style"] || on["s3ForcePathStyle"]
 	})
 	b.uploader = transfermanager.New(b.client, func(o *transfermanager.Options) {
-		// These bound the memory of an upload, whose 10,000 parts then hold 78 GiB.
-		o.PartSizeBytes, o.Concurrency = 8<<20, 2
+		o.PartSizeBytes, o.MultipartUploadThreshold, o.Concurrency = partBytes, partBytes, partsAtOnce
 		o.RequestChecksumCalculation = config.RequestChecksumCalculation
 	})
 	return b, nil
@@ -87,6 +89,9 @@ func (b *bucket) ping(ctx context.Context) error {
 	_, err := b.client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: &b.prefix, Delimiter: new("/"), MaxKeys: new(int32(1))})
 	return err
 }
+
+// writeBuffer counts the parts that are being sent, the one that is being read, and the first, which has a buffer of its own.
+func (*bucket) writeBuffer() int64 { return (partsAtOnce + 2) * partBytes }
 
 func (b *bucket) write(ctx context.Context, name string, content io.Reader) error {
 	source := &uploadSource{content: content}

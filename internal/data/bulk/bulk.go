@@ -71,6 +71,9 @@ const batchLines = 500
 // export reads by pages, so that a slow client holds no connection.
 func (s *Service) export(ctx context.Context, _ *op.Call, c collections.Collection, _ collections.Ref) (op.Download, error) {
 	return op.Download{Name: c.Name + ".jsonl", Write: func(w io.Writer) error {
+		if err := op.HoldBuffer(ctx, records.PageBytes); err != nil {
+			return err
+		}
 		lines := jsontext.NewEncoder(w)
 		for page := (records.Selection{Vectors: true, Count: batchLines, Bytes: records.PageBytes}); ; {
 			found, _, err := records.Select(ctx, s.DB, c, page)

@@ -11,7 +11,6 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"net/http"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -19,7 +18,8 @@ import (
 
 	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/op/limits"
-	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/platform/postgres"
+	"github.com/tenure/tenure/internal/platform/quota"
 	"github.com/tenure/tenure/internal/platform/token"
 )
 
@@ -28,14 +28,17 @@ type Service struct {
 	db       *pgxpool.Pool
 	limits   limits.Limits
 	draining <-chan struct{}
+	due      *postgres.Group[topic, bool]
 	parse    func([]byte) (exportLine, error)
 	// transfers bounds the exports and restores, which hold a connection or a file for long.
-	transfers chan struct{}
+	transfers *quota.Budget
 }
 
 // New returns the service. A lease that waits answers at once when draining is closed.
 func New(db *pgxpool.Pool, registry *op.Registry, draining <-chan struct{}) *Service {
-	return &Service{db, registry.Limits, draining, op.Parser[exportLine](registry), make(chan struct{}, 4)}
+	s := &Service{db, registry.Limits, draining, nil, op.Parser[exportLine](registry), quota.New(quota.Size{Total: 6, Factor: 2})}
+	s.due = postgres.NewGroup(s.areDue)
+	return s
 }
 
 // lockNumber is the advisory lock of a thing inside the call's namespace. No part holds a NUL.
@@ -47,17 +50,16 @@ func lockNumber(c *op.Call, parts ...string) int64 {
 	return int64(binary.BigEndian.Uint64(token.Hash(name)))
 }
 
-// transfer runs an export or a restore, subject to the limit on how many run at once.
-func (s *Service) transfer(ctx context.Context, work func() error) error {
-	select {
-	case s.transfers <- struct{}{}:
-		defer func() { <-s.transfers }()
-		return work()
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(5 * time.Second):
-		return problem.New(http.StatusServiceUnavailable, "unavailable", "this instance is busy with %d exports and restores: try again", cap(s.transfers))
+// transfer runs an export or a restore once the tenant's share of them has room. Its statements take as long as the store is large.
+func (s *Service) transfer(ctx context.Context, work func(context.Context) error) error {
+	who := quota.ClaimantOf(ctx)
+	waiting, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	if s.transfers.Acquire(waiting, who, 1) != nil {
+		return op.ShareFull("exports and restores")
 	}
+	defer s.transfers.Release(who, 1)
+	return work(postgres.WithoutTimeLimit(ctx))
 }
 
 // pageBytes ends a page early, so that 500 large items are never in memory together.

@@ -19,7 +19,6 @@ const (
 	defaultLeaseSeconds = 30
 	defaultDelaySeconds = 5
 	defaultLeaseLimit   = 10
-	pollInterval        = 200 * time.Millisecond
 )
 
 // LeaseLength is how long a consumer has an event to itself.
@@ -49,21 +48,20 @@ type OutboxLease struct {
 }
 
 func (s *Service) lease(ctx context.Context, c *op.Call, in leaseInput) (OutboxLease, error) {
-	patience := time.After(time.Duration(in.WaitSeconds * float64(time.Second)))
+	giveUp := time.After(time.Duration(in.WaitSeconds * float64(time.Second)))
 	for {
 		events, err := s.leaseNow(ctx, c, in)
 		if err != nil || len(events) > 0 {
 			return OutboxLease{events}, err
 		}
-		select {
-		case <-time.After(pollInterval):
-			continue
-		case <-patience:
-		case <-s.draining:
-		case <-ctx.Done():
+		due, err := s.awaitDue(ctx, topic{c.Tenant, c.Namespace, in.Topic}, giveUp)
+		if err != nil {
+			return OutboxLease{}, err
 		}
-		c.Idle = true
-		return OutboxLease{}, nil
+		// A consumer whose key has ended learns of it at its next call.
+		if c.Idle = !due || c.Recheck(ctx) != nil; c.Idle {
+			return OutboxLease{}, nil
+		}
 	}
 }
 

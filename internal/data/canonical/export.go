@@ -30,7 +30,7 @@ type exportLine struct {
 func (s *Service) export(ctx context.Context, c *op.Call, _ op.Namespaced) (op.Download, error) {
 	snapshot := pgx.TxOptions{IsoLevel: pgx.RepeatableRead, AccessMode: pgx.ReadOnly}
 	return op.Download{Name: c.Namespace + ".canonical.jsonl", Write: func(w io.Writer) error {
-		return s.transfer(ctx, func() error {
+		return s.transfer(ctx, func(ctx context.Context) error {
 			return pgx.BeginTxFunc(ctx, s.db, snapshot, func(tx pgx.Tx) error { return writeExport(ctx, tx, c, w) })
 		})
 	}}, nil

@@ -32,7 +32,7 @@ func (RestoreReceipt) Owner() string { return "restore" }
 // restore takes the whole upload into a file before it begins its transaction,
 // so a slow or broken upload holds no connection and no lock.
 func (s *Service) restore(ctx context.Context, c *op.Call, _ op.Namespaced) (receipt RestoreReceipt, err error) {
-	err = s.transfer(ctx, func() error {
+	err = s.transfer(ctx, func(ctx context.Context) error {
 		file, err := os.CreateTemp("", "tenure-restore-")
 		if err != nil {
 			return err

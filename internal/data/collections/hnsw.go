@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/tenure/tenure/internal/platform/postgres"
 )
 
 // hasPgvector asks for 0.8, the first version that scans on until a filter is satisfied.
@@ -33,7 +35,7 @@ func (s *Service) BuildIndexes(ctx context.Context) error {
 }
 
 func (s *Service) buildIndex(ctx context.Context, c Collection) error {
-	pooled, err := s.DB.Acquire(ctx)
+	pooled, err := s.DB.Acquire(postgres.WithoutTimeLimit(ctx))
 	if err != nil {
 		return err
 	}

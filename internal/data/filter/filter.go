@@ -7,6 +7,8 @@ package filter
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -28,6 +30,10 @@ type RecordFilter struct {
 const (
 	maxNodes   = 128
 	maxChoices = 1000
+	// maxBytes bounds all the values of a filter together.
+	maxBytes = 1 << 20
+	// fewChoices are compared one by one faster than they are hashed.
+	fewChoices = 4
 )
 
 // SQL returns the condition on the jsonb column "fields". A nil filter selects everything.
@@ -49,11 +55,19 @@ type compiler struct {
 	args  *postgres.Args
 	root  string
 	nodes int
+	bytes int
+	// negated is set inside an odd number of nots, where no index helps.
+	negated bool
+	// indexed counts the choices that were offered to the index.
+	indexed int
 }
 
 func (c *compiler) node(at string, f RecordFilter) (string, error) {
 	if c.nodes++; c.nodes > maxNodes {
 		return "", problem.Invalid(c.root, "has more than %d parts", maxNodes)
+	}
+	if c.bytes += len(f.Value); c.bytes > maxBytes {
+		return "", problem.New(http.StatusRequestEntityTooLarge, "too_large", "has more than %d bytes of values", maxBytes).At(c.root)
 	}
 	forms := 0
 	for _, given := range []bool{f.And != nil, f.Or != nil, f.Not != nil, f.Field != "" || f.Op != "" || f.Value != nil} {
@@ -69,7 +83,9 @@ func (c *compiler) node(at string, f RecordFilter) (string, error) {
 	case f.Or != nil:
 		return c.join(at, "or", f.Or)
 	case f.Not != nil:
+		c.negated = !c.negated
 		sql, err := c.node(at+".not", *f.Not)
+		c.negated = !c.negated
 		return not(sql), err
 	case f.Field == "":
 		return "", problem.Invalid(at+".field", "is required")
@@ -109,11 +125,7 @@ func isScalar(value json.RawMessage) bool {
 func (c *compiler) condition(f RecordFilter) (sql, needs string) {
 	kind := jsontext.Value(f.Value).Kind()
 	// Use containment (@>), since the index on the metadata supports it.
-	pair := func(value string) string {
-		key, _ := jsontext.AppendQuote(nil, f.Field)
-		return "{" + string(key) + ":" + value + "}"
-	}
-	has := func(value string) string { return "fields @> " + c.args.Add(pair(value)) + "::jsonb" }
+	has := func(value string) string { return "fields @> " + c.args.Add(pair(f.Field, value)) + "::jsonb" }
 	onText := func(format string) string {
 		var text string
 		_ = json.Unmarshal(f.Value, &text)
@@ -135,17 +147,11 @@ func (c *compiler) condition(f RecordFilter) (sql, needs string) {
 		return has("[" + string(f.Value) + "]"), ""
 	case "in":
 		var choices []json.RawMessage
-		needs = fmt.Sprintf("an array of at most %d values, each %s", maxChoices, scalar)
-		if kind != '[' || json.Unmarshal(f.Value, &choices) != nil || len(choices) > maxChoices {
-			return "", needs
+		isNested := func(choice json.RawMessage) bool { return !isScalar(choice) }
+		if kind != '[' || json.Unmarshal(f.Value, &choices) != nil || len(choices) > maxChoices || slices.ContainsFunc(choices, isNested) {
+			return "", fmt.Sprintf("an array of at most %d values, each %s", maxChoices, scalar)
 		}
-		pairs := make([]string, len(choices))
-		for i, choice := range choices {
-			if pairs[i] = pair(string(choice)); !isScalar(choice) {
-				return "", needs
-			}
-		}
-		return "fields @> ANY (" + c.args.Add(pairs) + "::jsonb[])", ""
+		return c.oneOf(f, choices), ""
 	case "exists":
 		if f.Value != nil && kind != 't' && kind != 'f' {
 			return "", "true, false or left out"
@@ -166,4 +172,32 @@ func (c *compiler) condition(f RecordFilter) (sql, needs string) {
 		return "jsonb_typeof(" + field + ") = 'number' AND " + field + " " + order + " " + c.args.Add(string(f.Value)) + "::jsonb", ""
 	}
 	return "", "a number or a string"
+}
+
+// pair is the JSON object with one member.
+func pair(field, value string) string {
+	key, _ := jsontext.AppendQuote(nil, field)
+	return "{" + string(key) + ":" + value + "}"
+}
+
+// oneOf returns the SQL of an "in". Containment can use the index, but compares a record with each choice in turn. So a lookup
+// in a hash table decides, and containment follows only where the index may help, for at most maxChoices in the whole filter.
+func (c *compiler) oneOf(f RecordFilter, choices []json.RawMessage) string {
+	contained := func() string {
+		pairs := make([]string, len(choices))
+		for i, choice := range choices {
+			pairs[i] = pair(f.Field, string(choice))
+		}
+		return "fields @> ANY (" + c.args.Add(pairs) + "::jsonb[])"
+	}
+	if len(choices) <= fewChoices {
+		return contained()
+	}
+	// Unlike = ANY, a subquery is hashed in a generic plan too. IS TRUE keeps it from becoming a join, which would be made after the containment.
+	hashed := "(fields -> " + c.args.Add(f.Field) + "::text IN (SELECT jsonb_array_elements(" + c.args.Add(string(f.Value)) + "::jsonb))) IS TRUE"
+	if c.negated || c.indexed+len(choices) > maxChoices {
+		return hashed
+	}
+	c.indexed += len(choices)
+	return hashed + " AND " + contained()
 }

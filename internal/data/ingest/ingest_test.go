@@ -158,3 +158,31 @@ func TestTheBytesOfACancelledIngestAreSwept(t *testing.T) {
 	s.Do(report, nil).Want(404)
 	Equal(t, c.Export(), "")
 }
+
+func TestChunksMayNotRepeatFarMoreThanTheDocumentHolds(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	c := s.Collection("notes", nil)
+	metadata := func(size int) Object { return Object{"m": strings.Repeat("x", size)} }
+	words := func(count int) string { return strings.Repeat("hello big world ", count) }
+	for field, doc := range map[string]Object{
+		"metadata: is repeated in 500 chunks":     {"document_id": "d", "text": words(500), "chunk_size": 16, "metadata": metadata(60_000)},
+		"metadata: is repeated in 2000 chunks":    {"document_id": "d", "text": words(2000), "chunk_size": 16, "metadata": metadata(1000)},
+		"document_id: is repeated in 2000 chunks": {"document_id": strings.Repeat("d", 500), "text": words(2000), "chunk_size": 16},
+	} {
+		for _, doc["dry_run"] = range []bool{false, true} {
+			c.Post("ingest-text", doc).Refused(413, "too_large", field, "1048576")
+		}
+	}
+	// A file's record has the one copy of its metadata.
+	c.Form("POST "+c.Path+"/ingest-artifact", Object{"id": "a", "metadata": metadata(70_000)}, "a", "a/b", nil).Refused(413, "too_large", "metadata", "65536")
+	Equal(t, c.Do("GET /v1/runs", nil).Raw("items"), "[]")
+
+	c.Post("ingest-text", Object{"document_id": "d", "text": words(500), "metadata": metadata(60_000)}).Want(202)
+	long := Object{"document_id": "d", "text": words(10_000), "metadata": metadata(7000)}
+	c.Post("ingest-text", long).Want(202)
+
+	s.Settings.Limits.IngestGrowth = 1
+	overlapping := Object{"document_id": "d", "text": words(36_000), "chunk_overlap": 500}
+	s.Frontend().Do("POST "+c.Path+"/ingest-text", overlapping).Refused(413, "too_large", "chunk_overlap: is repeated")
+}

@@ -57,6 +57,15 @@ func (s *Service) chunks(c collections.Collection, d Document) (all []records.Ne
 	return all, nil
 }
 
+// accept returns the records of a document that may be ingested. A run does not check the growth again, so one that was accepted still ends.
+func (s *Service) accept(c collections.Collection, d Document) ([]records.NewRecord, error) {
+	all, err := s.chunks(c, d)
+	if err != nil {
+		return nil, err
+	}
+	return all, checkGrowth(d, all, s.Records.Limits.IngestGrowth)
+}
+
 type textInput struct {
 	collections.Ref
 	Document
@@ -70,7 +79,7 @@ type IngestPlan struct { //nolint:revive // The name is a model's in the contrac
 }
 
 func (s *Service) planText(ctx context.Context, _ *op.Call, c collections.Collection, in textInput) (plan IngestPlan, err error) {
-	if plan.Chunks, err = s.chunks(c, in.Document); err != nil {
+	if plan.Chunks, err = s.accept(c, in.Document); err != nil {
 		return plan, err
 	}
 	for i := range plan.Chunks {
@@ -88,7 +97,7 @@ type textOrder struct {
 var textJob = jobs.Kind[textOrder]{Name: "tenure.ingest_text", Needs: authz.RecordsWrite}
 
 func (s *Service) startText(ctx context.Context, call *op.Call, c collections.Collection, in textInput) (runs.Run, error) {
-	if _, err := s.chunks(c, in.Document); err != nil {
+	if _, err := s.accept(c, in.Document); err != nil {
 		return runs.Run{}, err
 	}
 	return s.Runs.StartJob(ctx, call, func(pgx.Tx) (runs.Job, error) { return textJob.Job(textOrder{c.Target(), in.Document}), nil })

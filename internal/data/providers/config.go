@@ -32,6 +32,7 @@ type Config struct {
 	BatchBytes     int  `json:"batch_bytes"`
 	TimeoutSeconds int  `json:"timeout_seconds"`
 	Retries        *int `json:"retries"`
+	Concurrency    int  `json:"concurrency"`
 }
 
 // readConfig reads a JSON object of providers by name.
@@ -57,7 +58,7 @@ func (c Config) check(name string) error {
 		return errors.New("base_url must be a URL such as https://api.openai.com/v1")
 	case c.APIKeyEnv != "" && os.Getenv(c.APIKeyEnv) == "":
 		return errors.New("api_key_env must be the name of a variable that is set")
-	case c.BatchInputs < 0 || c.BatchBytes < 0 || c.TimeoutSeconds < 0 || c.limits().Retries < 0:
+	case c.BatchInputs < 0 || c.BatchBytes < 0 || c.TimeoutSeconds < 0 || c.Concurrency < 0 || c.limits().Retries < 0:
 		return errors.New("no limit may be negative")
 	}
 	return nil
@@ -69,9 +70,12 @@ type ProviderLimits struct {
 	BatchBytes     int `json:"batch_bytes" doc:"Their total size."`
 	TimeoutSeconds int `json:"timeout_seconds" doc:"For one request."`
 	Retries        int `json:"retries" doc:"After a 408, 409, 429, 5xx or a failed connection."`
+	Concurrency    int `json:"concurrency" doc:"Requests that one process has open, for all tenants."`
 }
 
 // limits defaults to OpenAI's 2,048 inputs and 300,000 tokens a request. A token is at least a byte.
 func (c Config) limits() ProviderLimits {
-	return ProviderLimits{cmp.Or(c.BatchInputs, 2048), cmp.Or(c.BatchBytes, 300_000), cmp.Or(c.TimeoutSeconds, 120), *cmp.Or(c.Retries, new(2))}
+	return ProviderLimits{
+		cmp.Or(c.BatchInputs, 2048), cmp.Or(c.BatchBytes, 300_000), cmp.Or(c.TimeoutSeconds, 120), *cmp.Or(c.Retries, new(2)), cmp.Or(c.Concurrency, 256),
+	}
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"math"
+
+	"github.com/tenure/tenure/internal/op"
 )
 
 // ModelRef names a model of a provider.
@@ -33,6 +35,10 @@ func (e *endpoint) embed(ctx context.Context, model string, dimensions int, text
 	all := Embeddings{Dimensions: dimensions}
 	if e.name == Builtin {
 		all.Dimensions = cmp.Or(dimensions, hashingDimensions)
+		// A few kilobytes of texts can make many megabytes of vectors. A number is about 12 bytes as JSON.
+		if err := op.HoldBuffer(ctx, int64(12*len(texts)*all.Dimensions)); err != nil {
+			return Embeddings{}, err
+		}
 		for _, text := range texts {
 			all.Vectors = append(all.Vectors, hashText(text, all.Dimensions))
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/platform/quota"
 )
 
 // endpoint is a provider. The built-in one has only a name and a Config.
@@ -22,6 +23,7 @@ type endpoint struct {
 	name, key string
 	log       *slog.Logger
 	observer  Observer
+	requests  *quota.Budget
 }
 
 // Observer is told of each request to a provider, with its retries, as it ends.
@@ -35,7 +37,8 @@ func (s *Service) Observe(observer Observer) {
 }
 
 func newEndpoint(name string, c Config, log *slog.Logger) *endpoint {
-	return &endpoint{Config: c, name: name, key: strings.TrimSpace(os.Getenv(c.APIKeyEnv)), log: log}
+	requests := quota.New(quota.Size{Total: int64(c.limits().Concurrency), Factor: 3})
+	return &endpoint{Config: c, name: name, key: strings.TrimSpace(os.Getenv(c.APIKeyEnv)), log: log, requests: requests}
 }
 
 // call posts params to a path under the base URL, or gets the path if they are nil. It turns a failure into a problem.

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenure/tenure/internal/platform/quota"
 	"github.com/tenure/tenure/internal/platform/version"
 )
 
@@ -51,6 +52,11 @@ func (e *endpoint) send(ctx context.Context, method, path string, body []byte) (
 }
 
 func (e *endpoint) sendOnce(ctx context.Context, method, path string, body []byte) (reply, error) {
+	who := quota.ClaimantOf(ctx)
+	if err := e.requests.Acquire(ctx, who, 1); err != nil {
+		return reply{}, err
+	}
+	defer e.requests.Release(who, 1)
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(e.limits().TimeoutSeconds)*time.Second)
 	defer cancel()
 	base, err := url.Parse(e.BaseURL)

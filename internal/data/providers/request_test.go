@@ -2,6 +2,7 @@ package providers
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"log/slog"
 	"net/http"
@@ -10,7 +11,10 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/platform/quota"
 )
 
 // serve returns an endpoint whose server is handle, and the count of its requests.
@@ -113,5 +117,33 @@ func TestAChatFollowsARedirectAndToleratesOddTypes(t *testing.T) {
 	if got, want := string(<-sent), `{"model":"small","messages":[{"role":"system","content":"Greet."}],"max_tokens":9,`+
 		`"response_format":{"json_schema":{"name":"answer","schema":{}},"type":"json_schema"}}`; got != want {
 		t.Errorf("sent %s, want %s", got, want)
+	}
+}
+
+func TestATenantsRequestsLeaveRoomAtTheProviderForAnothers(t *testing.T) {
+	t.Parallel()
+	arrived, open := make(chan struct{}, 8), make(chan struct{})
+	e, requests := serve(t, Config{Concurrency: 4}, func(_ http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/v1/slow" {
+			arrived <- struct{}{}
+			<-open
+		}
+	})
+	send := func(tenant, path string) error {
+		_, err := e.send(quota.WithClaimant(t.Context(), quota.Claimant{Tenant: tenant}), http.MethodGet, path, nil)
+		return err
+	}
+	var slow errgroup.Group
+	for range cap(arrived) {
+		slow.Go(func() error { return send("acme", "slow") })
+	}
+	for range 3 {
+		<-arrived
+	}
+	err := send("rival", "quick")
+	beside := requests.Load()
+	close(open)
+	if err := errors.Join(err, slow.Wait()); err != nil || beside != 4 || requests.Load() != 9 {
+		t.Fatalf("%d requests came while the slow ones were open, and %d in all: %v", beside, requests.Load(), err)
 	}
 }

@@ -2,10 +2,16 @@ package records_test
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tenure/tenure/internal/data/filter"
+	"github.com/tenure/tenure/internal/platform/postgres"
 	. "github.com/tenure/tenure/internal/test/testkit"
 )
 
@@ -67,4 +73,70 @@ func TestAMistypedFilterIsNamedAndDeletesNothing(t *testing.T) {
 		c.Post("search", `{"query": "x", "filter": `+filter+`}`).Refused(400, "invalid_request", says)
 	}
 	Equal(t, c.Info().Raw("records"), "1")
+}
+
+// choices is an "in" on a field, with the values and then count numbers below zero.
+func choices(field string, count int, values ...string) Object {
+	for i := range count {
+		values = append(values, fmt.Sprint(-1-i))
+	}
+	return Object{"field": field, "op": "in", "value": json.RawMessage("[" + strings.Join(values, ",") + "]")}
+}
+
+func TestALongInSelectsWhatEqualsOneOfItsChoices(t *testing.T) {
+	t.Parallel()
+	c := New(t).Collection("notes", nil)
+	values := []string{`10`, `10.0`, `1e1`, `"10"`, `0`, `-0.0`, `9007199254740993`, `9007199254740992`, `true`, `"true"`, `null`, `""`, `"é"`, `"\u00e9"`, `"e\u0301"`}
+	all := []Object{{"id": "none", "text": "x"}}
+	for i, value := range append(values, `[10]`, `[null]`, `{"v": 10}`) {
+		all = append(all, Object{"id": fmt.Sprint(i), "text": "x", "metadata": Object{"v": json.RawMessage(value)}})
+	}
+	c.Write(all...)
+	selected := func(filter Object) []string { return c.IDs("records/query", Object{"filter": filter}) }
+	for _, value := range values {
+		equal, long := Object{"field": "v", "op": "eq", "value": json.RawMessage(value)}, choices("v", 20, value, value)
+		Equal(t, selected(long), selected(equal))
+		Equal(t, selected(Object{"or": []Object{choices("v", 1000), long}}), selected(equal))
+		Equal(t, selected(Object{"not": long}), selected(Object{"not": equal}))
+	}
+}
+
+func TestALongInIsHashedAndStillUsesTheIndex(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	s.Collection("notes", nil)
+	plan := func(f Object, settings string) string {
+		var parsed filter.RecordFilter
+		text, err := json.Marshal(f)
+		Check(t, errors.Join(err, json.Unmarshal(text, &parsed)))
+		var args postgres.Args
+		where, err := parsed.SQL("filter", &args)
+		Check(t, err)
+		tx, err := s.DB.Begin(t.Context())
+		Check(t, err)
+		defer func() { _ = tx.Rollback(t.Context()) }()
+		_, err = tx.Exec(t.Context(), `SET LOCAL `+settings)
+		Check(t, err)
+		rows, _ := tx.Query(t.Context(), `EXPLAIN SELECT id FROM records_1 WHERE `+where, args...)
+		lines, err := pgx.CollectRows(rows, pgx.RowTo[string])
+		Check(t, err)
+		return strings.Join(lines, "\n")
+	}
+	Contains(t, plan(choices("v", 1000), "enable_seqscan = off"), "Bitmap Index Scan")
+	// Only a record that the hash table has is compared with the choices, and with no more than 1,000.
+	for _, f := range []Object{choices("v", 1000), {"or": slices.Repeat([]Object{choices("v", 1000)}, 8)}} {
+		scan := plan(f, "enable_bitmapscan = off")
+		before, _, _ := strings.Cut(scan, "@>")
+		Contains(t, before, "hashed SubPlan")
+		Equal(t, strings.Count(scan, "@>"), 1)
+	}
+	Equal(t, strings.Contains(plan(Object{"not": choices("v", 1000)}, "enable_bitmapscan = off"), "@>"), false)
+}
+
+func TestAFiltersValuesAreBoundedTogether(t *testing.T) {
+	t.Parallel()
+	c := New(t).Collection("notes", nil)
+	part := Object{"field": "v", "op": "eq", "value": strings.Repeat("x", 1<<19-len(`""`))}
+	c.Post("records/query", Object{"filter": Object{"or": []Object{part, part}}}).Want(200)
+	c.Post("records/query", Object{"filter": Object{"or": []Object{part, part, choices("v", 1)}}}).Refused(413, "too_large", "filter: has more than 1048576 bytes")
 }

@@ -174,6 +174,7 @@ func (s *Service) delete(ctx context.Context, call *op.Call, c collections.Colle
 	if in.IfMatch != "" {
 		where += " AND etag = " + args.Add(in.IfMatch)
 	}
+	ctx = postgres.WithoutTimeLimit(ctx) // One statement may delete a whole collection's records.
 	return op.Once(ctx, s.DB, call, func(tx pgx.Tx) (op.Deletion, error) {
 		deleted, err := Delete(ctx, tx, c, where, args...)
 		if err == nil && deleted == 0 && in.IfMatch != "" {

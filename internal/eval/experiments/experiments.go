@@ -19,6 +19,7 @@ import (
 
 	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/platform/postgres"
 	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/runs"
 	"github.com/tenure/tenure/internal/runs/handlers"
@@ -34,7 +35,7 @@ type Service struct {
 	Handlers *handlers.Service
 	MaxCases int
 	// RequireValidKey fails once the actor's API key is revoked or has expired.
-	RequireValidKey func(context.Context, authz.Actor) error
+	RequireValidKey func(context.Context, postgres.Querier, authz.Actor) error
 }
 
 const (

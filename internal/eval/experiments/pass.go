@@ -91,7 +91,7 @@ func (e *experiment) advance(ctx context.Context) error {
 		if e.Phase == ledger.Qualification {
 			window = window[:min(len(window), e.subject.Policy.QualificationTrials-e.subject.QualificationCount)]
 		}
-		if err := e.RequireValidKey(ctx, e.starter); err != nil {
+		if err := e.RequireValidKey(ctx, e.DB, e.starter); err != nil {
 			return fmt.Errorf("the experiment's starter no longer stands behind it: %w", err)
 		}
 		if window[0].unready() {

@@ -1,6 +1,8 @@
 // Package limits holds the bounds on input that an operator can set.
 package limits
 
+import "time"
+
 // Limits are shown by GET /v1/info. Each field is also the flag --max-NAME,
 // after its JSON name, and the doc tag is that flag's help.
 type Limits struct {
@@ -14,6 +16,8 @@ type Limits struct {
 	ResultBytes     int `json:"result_bytes" doc:"Size of a run's result."`
 	CheckpointBytes int `json:"checkpoint_bytes" doc:"Size of a checkpoint."`
 	Checkpoints     int `json:"checkpoints" doc:"Checkpoints of one run."`
+	TreeRuns        int `json:"tree_runs" doc:"Open runs under one run, at any depth."`
+	Schedules       int `json:"schedules" doc:"Schedules of one tenant."`
 	UndoSeconds     int `json:"undo_seconds" doc:"Time that the undo steps of one run get."`
 	DocumentBytes   int `json:"document_bytes" doc:"Size of a canonical document's data."`
 	EventBytes      int `json:"event_bytes" doc:"Size of the payload of an event or an answer."`
@@ -24,6 +28,11 @@ type Limits struct {
 	Collections     int `json:"collections" doc:"Collections of one tenant."`
 	RecordBytes     int `json:"record_bytes" doc:"Size of a record's text."`
 	ImportLines     int `json:"import_lines" doc:"Lines of an import of records."`
+	IngestGrowth    int `json:"ingest_growth" doc:"Size of an ingested text's chunks, as a multiple of the size of the text and its metadata."`
+	QuerySeconds    int `json:"query_seconds" doc:"Time that Postgres gives one statement."`
+	OpenRequests    int `json:"open_requests" doc:"Requests that one instance has open, for all tenants."`
+	AnswerMemory    int `json:"answer_memory" doc:"Bytes of large answers that one instance has yet to send, for all tenants."`
+	BufferMemory    int `json:"buffer_memory" doc:"Bytes of the buffers of one instance's uploads and exports, for all tenants."`
 }
 
 // Default returns the limits that hold unless a setting changes them.
@@ -39,6 +48,8 @@ func Default() Limits {
 		ResultBytes:     4 << 20,
 		CheckpointBytes: 4 << 20,
 		Checkpoints:     50_000,
+		TreeRuns:        20_000,
+		Schedules:       1000,
 		UndoSeconds:     600,
 		DocumentBytes:   4 << 20,
 		EventBytes:      256 << 10,
@@ -49,5 +60,13 @@ func Default() Limits {
 		Collections:     1000,
 		RecordBytes:     256 << 10,
 		ImportLines:     5_000_000,
+		IngestGrowth:    10,
+		QuerySeconds:    25,
+		OpenRequests:    10_000,
+		AnswerMemory:    128 << 20,
+		BufferMemory:    256 << 20,
 	}
 }
+
+// QueryTime is QuerySeconds as a duration.
+func (l Limits) QueryTime() time.Duration { return time.Duration(l.QuerySeconds) * time.Second }

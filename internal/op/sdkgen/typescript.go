@@ -87,6 +87,18 @@ func typescriptMethods(o operation) (methods []typescriptMethod) {
 	return methods
 }
 
+// fieldsInOptions are the operations that were released with no fields. Their callers
+// pass the options where an object of fields would go, so the two share one object.
+var fieldsInOptions = []string{"rotate_key"}
+
+func picked(fields []field) string {
+	var members []string
+	for _, f := range fields {
+		members = append(members, f.Name+": options?."+f.Name)
+	}
+	return strings.Join(members, ", ")
+}
+
 // typescriptSignature takes the path, the upload, one object of the other fields, and the options.
 func typescriptSignature(o operation, m typescriptMethod, params, options string) typescriptMethod {
 	var parameters, inPath, arguments []string
@@ -100,7 +112,12 @@ func typescriptSignature(o operation, m typescriptMethod, params, options string
 	if o.REST.Upload != "" {
 		parameters, arguments = append(parameters, "upload: Content"), append(arguments, "upload")
 	}
-	if len(o.Named()) > 0 {
+	switch {
+	case slices.Contains(fieldsInOptions, o.ID):
+		m.Parameters = strings.Join(append(parameters, "options?: "+params+" & "+options), ", ")
+		m.Arguments = strings.Join(append(arguments, "request: { "+picked(o.Named())+" }", "options"), ", ")
+		return m
+	case len(o.Named()) > 0:
 		optional := "?"
 		if len(o.Required()) > 0 || strings.Contains(params, "dry_run: true") {
 			optional = ""

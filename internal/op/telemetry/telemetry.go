@@ -27,6 +27,7 @@ import (
 	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/platform/postgres"
 	"github.com/tenure/tenure/internal/platform/version"
 )
 
@@ -82,7 +83,7 @@ func (t *Telemetry) declareMetrics(db *pgxpool.Pool) {
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "tenure_postgres_connections_in_use", Help: "Pooled connections at work."},
 		func() float64 { return float64(db.Stat().AcquiredConns()) })
 	with.NewCounterFunc(prometheus.CounterOpts{Name: "tenure_postgres_wait_seconds_total", Help: "Time spent waiting for a pooled connection."},
-		func() float64 { return db.Stat().EmptyAcquireWaitTime().Seconds() })
+		func() float64 { return postgres.WaitTime(db).Seconds() })
 }
 
 // CountLostTraces adds a metric that counts the call traces that could not be stored.

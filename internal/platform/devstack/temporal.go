@@ -46,16 +46,20 @@ func StartTemporal(ctx context.Context, o Options, attributes ...string) (*Tempo
 		// With more partitions, a queue's one poller often waits on the wrong one.
 		"--dynamic-config-value", "matching.numTaskqueueReadPartitions=1",
 		"--dynamic-config-value", "matching.numTaskqueueWritePartitions=1",
+		"--dynamic-config-value", "matching.enableFairness=true",
+		// Tasks that were queued before fairness was on would otherwise never be given out.
+		"--dynamic-config-value", "matching.enableMigration=true",
+		// The one history shard would otherwise look for its tasks 20 times a second.
+		"--dynamic-config-value", "history.transferProcessorMaxPollRPS=1000",
+		"--dynamic-config-value", "history.timerProcessorMaxPollRPS=1000",
 	}
 	for _, name := range attributes {
 		args = append(args, "--search-attribute", name+"=Keyword")
 	}
 	if o.Scratch {
 		args = append(args, "--headless", "--sqlite-pragma", "synchronous=OFF",
-			// Many tests use the server at once, and it would otherwise throttle their listings and its own queues.
+			// Many tests use the server at once, and it would otherwise throttle their listings.
 			"--dynamic-config-value", "frontend.namespaceRPS.visibility=1000",
-			"--dynamic-config-value", "history.transferProcessorMaxPollRPS=1000",
-			"--dynamic-config-value", "history.timerProcessorMaxPollRPS=1000",
 			"--dynamic-config-value", "history.visibilityProcessorMaxPollRPS=1000",
 			// Deleting a workflow waits for these intervals, which are half a minute by default.
 			"--dynamic-config-value", `history.transferProcessorUpdateAckInterval="2s"`,

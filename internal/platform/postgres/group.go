@@ -4,6 +4,9 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/tenure/tenure/internal/platform/quota"
+	"github.com/tenure/tenure/internal/platform/token"
 )
 
 const (
@@ -17,6 +20,8 @@ const (
 // singleflight, a call never gets its result from a statement that began before the call.
 type Group[In, Out any] struct {
 	run func(context.Context, []In) ([]Out, error)
+	// claimant gives the group a share of the pool to itself, since its statements are for many tenants.
+	claimant quota.Claimant
 
 	mu      sync.Mutex
 	filling *statement[In, Out]
@@ -32,7 +37,7 @@ type statement[In, Out any] struct {
 
 // NewGroup returns a group whose run gives one result for each input, in their order.
 func NewGroup[In, Out any](run func(context.Context, []In) ([]Out, error)) *Group[In, Out] {
-	g := &Group[In, Out]{run: run, last: make(chan struct{})}
+	g := &Group[In, Out]{run: run, claimant: quota.Own(token.New("group")), last: make(chan struct{})}
 	close(g.last)
 	return g
 }
@@ -76,7 +81,7 @@ func (g *Group[In, Out]) send(s *statement[In, Out], previous <-chan struct{}) {
 	}
 	g.mu.Unlock()
 
-	ctx, cancel := context.WithTimeout(context.Background(), groupTimeout)
+	ctx, cancel := context.WithTimeout(quota.WithClaimant(context.Background(), g.claimant), groupTimeout)
 	defer cancel()
 	s.out, s.err = g.run(ctx, s.in)
 }

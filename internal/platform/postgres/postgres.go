@@ -25,6 +25,28 @@ type Querier interface {
 
 // Open returns a pool that connects when it is first used and scans times as UTC.
 func Open(ctx context.Context, url string) (*pgxpool.Pool, error) {
+	config, err := configure(url)
+	if err != nil {
+		return nil, err
+	}
+	return pgxpool.NewWithConfig(ctx, config)
+}
+
+// OpenShared is Open for a process that serves tenants. Each claimant, as quota.ClaimantOf gives it, has
+// a share of the connections, and Postgres stops a statement that takes longer than timeLimit.
+//
+// Code that holds a connection must not ask the pool for another: at the end of its share it would wait for itself.
+func OpenShared(ctx context.Context, url string, timeLimit time.Duration) (*pgxpool.Pool, error) {
+	config, err := configure(url)
+	if err != nil {
+		return nil, err
+	}
+	limitTime(config, timeLimit)
+	share(config)
+	return pgxpool.NewWithConfig(ctx, config)
+}
+
+func configure(url string) (*pgxpool.Config, error) {
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil {
 		return nil, err
@@ -42,7 +64,18 @@ func Open(ctx context.Context, url string) (*pgxpool.Pool, error) {
 		})
 		return nil
 	}
-	return pgxpool.NewWithConfig(ctx, config)
+	return config, nil
+}
+
+// afterConnect adds to what is done with each new connection.
+func afterConnect(config *pgxpool.Config, next func(context.Context, *pgx.Conn) error) {
+	before := config.AfterConnect
+	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+		if err := before(ctx, conn); err != nil {
+			return err
+		}
+		return next(ctx, conn)
+	}
 }
 
 // Unavailable reports whether err means that Postgres could not serve a sound

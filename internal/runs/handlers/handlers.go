@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op/userschema"
 	"github.com/tenure/tenure/internal/platform/postgres"
 	"github.com/tenure/tenure/internal/platform/problem"
@@ -34,6 +35,11 @@ type Config struct {
 // Service keeps the handlers of all tenants.
 type Service struct {
 	Config
+	// RequireUpgraded refuses, during an upgrade, what the older processes would ignore.
+	RequireUpgraded func(context.Context) error
+	// OnChange are called in the transaction that registers or deletes a handler.
+	OnChange []Hook
+
 	db       *pgxpool.Pool
 	temporal *temporal.Client
 	schemas  *userschema.Checker
@@ -42,7 +48,7 @@ type Service struct {
 
 // New returns the service.
 func New(config Config, db *pgxpool.Pool, t *temporal.Client, schemas *userschema.Checker) *Service {
-	return &Service{config, db, t, schemas, time.Now().UTC().Truncate(time.Second)}
+	return &Service{Config: config, db: db, temporal: t, schemas: schemas, since: time.Now().UTC().Truncate(time.Second)}
 }
 
 // Handler is one version of a function that runs can be started on.
@@ -57,13 +63,26 @@ type Handler struct {
 	LeaseSeconds float64              `json:"lease_seconds"`
 	MCP          bool                 `json:"mcp"`
 	Workflow     *protocol.Workflow   `json:"workflow"`
+	Limits       []protocol.Limit     `json:"limits"`
+	On           []protocol.Trigger   `json:"on"`
+	Cron         string               `json:"cron" doc:"Empty if it declares no schedule."`
+	Timezone     string               `json:"timezone"`
 	CreatedAt    time.Time            `json:"created_at"`
 	UpdatedAt    time.Time            `json:"updated_at"`
 	BuiltIn      bool                 `json:"built_in" db:"-"`
 	Polling      *bool                `json:"polling" db:"-" doc:"Whether a worker has asked for work in the last 15 seconds. Null for a workflow, whose workers are Temporal's."`
+
+	// Its triggers and its schedule act as whoever registered it last.
+	Subject, Credential string `json:"-"`
 }
 
-const columns = `namespace, name, version, description, input_schema, output_schema, retry, lease_seconds, mcp, workflow, created_at, updated_at`
+// Registrant is who registered the version last.
+func (h Handler) Registrant() authz.Actor {
+	return authz.Actor{SubjectID: h.Subject, CredentialID: h.Credential}
+}
+
+const columns = `namespace, name, version, description, input_schema, output_schema, retry, lease_seconds, mcp, workflow,
+	limits, triggers, cron, timezone, created_at, updated_at, subject, credential`
 
 // Complete fills in what a registration leaves out.
 func Complete(namespace, name string, r protocol.Registration) Handler {
@@ -81,6 +100,7 @@ func Complete(namespace, name string, r protocol.Registration) Handler {
 			MaxAttempts: cmp.Or(r.Retry.MaxAttempts, 3), InitialSeconds: initial, MaxSeconds: cmp.Or(r.Retry.MaxSeconds, max(60, initial)),
 		},
 		LeaseSeconds: cmp.Or(r.LeaseSeconds, 30), MCP: r.MCP, Workflow: r.Workflow,
+		Limits: append([]protocol.Limit{}, r.Limits...), On: append([]protocol.Trigger{}, r.On...), Cron: r.Cron, Timezone: r.Timezone,
 	}
 }
 
@@ -115,6 +135,17 @@ func (s *Service) Find(ctx context.Context, db postgres.Querier, tenant, namespa
 	return h, nil
 }
 
+// Watching lists the handlers whose highest versions are triggered by an event of a handler's run.
+func (s *Service) Watching(ctx context.Context, db postgres.Querier, tenant, namespace, event, handler string) ([]Handler, error) {
+	rows, _ := db.Query(ctx, `
+		SELECT `+columns+` FROM handlers h
+		WHERE tenant = $1 AND namespace = $2 AND triggers <> '[]'
+			AND EXISTS (SELECT FROM jsonb_array_elements(triggers) t WHERE t->>'event' = $3 AND coalesce(t->>'handler', $4) = $4)
+			AND NOT EXISTS (SELECT FROM handlers WHERE tenant = $1 AND namespace = $2 AND name = h.name AND version > h.version)
+		ORDER BY name`, tenant, namespace, event, handler)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[Handler])
+}
+
 // Queue is the Temporal task queue on which the handler's runs are offered.
 func (s *Service) Queue(tenant string, h Handler) string {
 	switch {
@@ -144,13 +175,16 @@ func (s *Service) Allowed(tenant string, h Handler) error {
 // PollInterval is how often a worker's presence is recorded.
 const PollInterval = 5 * time.Second
 
-// Polled records that a worker is asking for work on a queue.
-func (s *Service) Polled(ctx context.Context, queue string) error {
-	// Most polls find a fresh row, and then write nothing.
+// Polled records that a worker is asking for work on some queues.
+func (s *Service) Polled(ctx context.Context, queues ...string) error {
+	if len(queues) == 0 {
+		return nil
+	}
+	// A row that is fresh is not written again. The order keeps two such statements from deadlock.
 	_, err := s.db.Exec(ctx, `
-		INSERT INTO pollers SELECT $1, now()
-		WHERE NOT EXISTS (SELECT FROM pollers WHERE task_queue = $1 AND seen_at > now() - $2::interval)
-		ON CONFLICT (task_queue) DO UPDATE SET seen_at = now()`, queue, PollInterval/2)
+		INSERT INTO pollers SELECT queue, now() FROM unnest($1::text[]) queue
+		WHERE NOT EXISTS (SELECT FROM pollers WHERE task_queue = queue AND seen_at > now() - $2::interval) ORDER BY queue
+		ON CONFLICT (task_queue) DO UPDATE SET seen_at = now()`, queues, PollInterval/2)
 	return err
 }
 

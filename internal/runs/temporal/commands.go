@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"go.temporal.io/api/common/v1"
 	"go.temporal.io/api/enums/v1"
@@ -22,26 +23,33 @@ import (
 // SearchAttributes lists the keywords by which the Temporal UI finds runs.
 func SearchAttributes() []string { return []string{"TenureTenant", "TenureNamespace", "TenureHandler"} }
 
-// Start starts a run's workflow, unless it is running.
-func (c *Client) Start(ctx context.Context, runID, tenant, namespace string, p workflows.Params) error {
+// Start starts a run's workflow, and reports false if there is one already.
+// An open run gets another in place of one that has closed, and an ended run does not.
+func (c *Client) Start(ctx context.Context, runID, tenant, namespace string, p workflows.Params) (started bool, err error) {
 	p.RolloverEvents = c.RolloverEvents
 	var attributes []temporal.SearchAttributeUpdate
 	for i, value := range []string{tenant, namespace, p.Handler} {
 		attributes = append(attributes, temporal.NewSearchAttributeKeyKeyword(SearchAttributes()[i]).ValueSet(value))
 	}
 	options := client.StartWorkflowOptions{
-		ID: runID, TaskQueue: c.TaskQueue,
-		WorkflowIDConflictPolicy: enums.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
-		TypedSearchAttributes:    temporal.NewSearchAttributes(attributes...),
-		StaticSummary:            fmt.Sprintf("`%s` in `%s/%s`", p.Handler, tenant, namespace),
+		ID: runID, TaskQueue: c.TaskQueue, WorkflowExecutionErrorWhenAlreadyStarted: true,
+		Priority:              temporal.Priority{FairnessKey: tenant},
+		TypedSearchAttributes: temporal.NewSearchAttributes(attributes...),
+		StaticSummary:         fmt.Sprintf("`%s` in `%s/%s`", p.Handler, tenant, namespace),
 	}
-	_, err := c.SDK.ExecuteWorkflow(ctx, options, workflows.RunWorkflow, p)
-	if invalid, ok := errors.AsType[*serviceerror.InvalidArgument](err); ok && strings.Contains(invalid.Message, "search attribute") {
+	if p.Next.End != nil {
+		options.WorkflowIDReusePolicy = enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE
+	}
+	_, err = c.SDK.ExecuteWorkflow(ctx, options, workflows.RunWorkflow, p)
+	if RefusedForGood(err) && strings.Contains(err.Error(), "search attribute") {
 		// They are a convenience, and no reason to hold a run back.
 		options.TypedSearchAttributes = temporal.SearchAttributes{}
 		_, err = c.SDK.ExecuteWorkflow(ctx, options, workflows.RunWorkflow, p)
 	}
-	return err
+	if _, exists := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); exists {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // AddSearchAttributes registers those of SearchAttributes that the namespace lacks.
@@ -119,9 +127,20 @@ func (c *Client) WorkflowStatus(ctx context.Context, runID string) (WorkflowStat
 
 // LastTerminated returns the ids of the runs whose workflows were terminated most recently.
 func (c *Client) LastTerminated(ctx context.Context) ([]string, error) {
-	list, err := c.SDK.ListWorkflow(ctx, &workflowservice.ListWorkflowExecutionsRequest{
-		Namespace: c.Namespace, PageSize: 200,
-		Query: "ExecutionStatus = 'Terminated' AND WorkflowType = '" + workflows.RunWorkflow + "'",
+	return c.list(ctx, 200, "ExecutionStatus = 'Terminated' AND WorkflowType = '"+workflows.RunWorkflow+"'")
+}
+
+// ListedAsRunning returns those of up to 1,000 runs whose workflows Temporal's index has as running. The index may be behind.
+func (c *Client) ListedAsRunning(ctx context.Context, runIDs []string) ([]string, error) {
+	// Tenure makes the ids, of letters, digits and underscores.
+	return c.list(ctx, len(runIDs), "ExecutionStatus = 'Running' AND WorkflowId IN ('"+strings.Join(runIDs, "', '")+"')")
+}
+
+func (c *Client) list(ctx context.Context, limit int, query string) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	list, err := c.SDK.WorkflowService().ListWorkflowExecutions(ctx, &workflowservice.ListWorkflowExecutionsRequest{
+		Namespace: c.Namespace, PageSize: int32(limit), Query: query,
 	})
 	var ids []string
 	for _, execution := range list.GetExecutions() {

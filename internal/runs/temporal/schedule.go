@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/temporal"
 
@@ -32,3 +33,55 @@ func (c *Client) ScheduleRetention(ctx context.Context, every time.Duration, sum
 		},
 	})
 }
+
+// Schedule is what Temporal keeps of a user's schedule.
+type Schedule struct {
+	ID, Tenant string
+	Spec       client.ScheduleSpec
+	Paused     bool
+	// Note differs between any two specs of one schedule.
+	Note          string
+	CatchUpWindow time.Duration
+}
+
+// Overlap is a matter of runs, so Postgres decides it.
+const allowAll = enums.SCHEDULE_OVERLAP_POLICY_ALLOW_ALL
+
+// PutSchedule makes Temporal's schedule what is wanted, unless it is already.
+func (c *Client) PutSchedule(ctx context.Context, s Schedule) error {
+	id, schedules := c.scheduleID(s.ID), c.SDK.ScheduleClient()
+	action := &client.ScheduleWorkflowAction{
+		ID: id, Workflow: workflows.FireWorkflow, Args: []any{s.ID}, TaskQueue: c.TaskQueue, Priority: temporal.Priority{FairnessKey: s.Tenant},
+	}
+	err := schedules.GetHandle(ctx, id).Update(ctx, client.ScheduleUpdateOptions{
+		DoUpdate: func(in client.ScheduleUpdateInput) (*client.ScheduleUpdate, error) {
+			if state := in.Description.Schedule.State; state.Note == s.Note && state.Paused == s.Paused {
+				return nil, temporal.ErrSkipScheduleUpdate
+			}
+			return &client.ScheduleUpdate{Schedule: &client.Schedule{
+				Action: action, Spec: &s.Spec, State: &client.ScheduleState{Note: s.Note, Paused: s.Paused},
+				Policy: &client.SchedulePolicies{Overlap: allowAll, CatchupWindow: s.CatchUpWindow},
+			}}, nil
+		},
+	})
+	if notFound(err) {
+		_, err = schedules.Create(ctx, client.ScheduleOptions{
+			ID: id, Spec: s.Spec, Action: action, Overlap: allowAll, CatchupWindow: s.CatchUpWindow, Note: s.Note, Paused: s.Paused,
+		})
+	}
+	return err
+}
+
+// Backfill fires a schedule's times from first to last, whether or not they have fired before.
+func (c *Client) Backfill(ctx context.Context, id string, first, last time.Time) error {
+	return c.SDK.ScheduleClient().GetHandle(ctx, c.scheduleID(id)).Backfill(ctx, client.ScheduleBackfillOptions{
+		Backfill: []client.ScheduleBackfill{{Start: first.Add(-time.Millisecond), End: last, Overlap: allowAll}},
+	})
+}
+
+// DeleteSchedule deletes a user's schedule, if Temporal has it.
+func (c *Client) DeleteSchedule(ctx context.Context, id string) error {
+	return orGone(c.SDK.ScheduleClient().GetHandle(ctx, c.scheduleID(id)).Delete(ctx))
+}
+
+func (c *Client) scheduleID(id string) string { return c.TaskQueue + "." + id }

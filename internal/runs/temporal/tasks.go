@@ -6,9 +6,11 @@ import (
 
 	"go.temporal.io/api/enums/v1"
 	"go.temporal.io/api/failure/v1"
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/api/taskqueue/v1"
 	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/converter"
+	"google.golang.org/grpc/codes"
 
 	"github.com/tenure/tenure/workflows"
 )
@@ -19,20 +21,21 @@ type Task struct {
 	Token []byte
 }
 
-// longestPoll leaves a busy Temporal time to answer, and soon frees the place in line of a worker that has hung up.
-const longestPoll = 8 * time.Second
+const pollTimeout = 30 * time.Second
 
-// Poll waits about that long for a task, a second at least, and returns nil if none comes.
+// Poll waits for a task, and returns nil if none comes.
 //
 // Ending ctx as a task arrives strands the task until its timeout, so ctx must not be a caller's.
-func (c *Client) Poll(ctx context.Context, queue, worker string, wait time.Duration) (*Task, error) {
-	// Temporal refuses a deadline under 2 s, and answers an empty poll 1 s before it.
-	ctx, cancel := context.WithTimeout(ctx, min(max(wait+time.Second, 2200*time.Millisecond), longestPoll))
+func (c *Client) Poll(ctx context.Context, queue, worker string) (*Task, error) {
+	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
 	polled, err := c.SDK.WorkflowService().PollActivityTaskQueue(ctx, &workflowservice.PollActivityTaskQueueRequest{
 		Namespace: c.Namespace, Identity: worker,
 		TaskQueue: &taskqueue.TaskQueue{Name: queue, Kind: enums.TASK_QUEUE_KIND_NORMAL},
 	})
+	if serviceerror.ToStatus(err).Code() == codes.DeadlineExceeded {
+		return nil, nil // A busy Temporal answers an empty poll late.
+	}
 	if len(polled.GetTaskToken()) == 0 {
 		return nil, err
 	}

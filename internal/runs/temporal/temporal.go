@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"net/url"
 	"strings"
 	"time"
@@ -18,6 +19,9 @@ import (
 	"go.temporal.io/sdk/log"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+
+	"github.com/tenure/tenure/internal/platform/problem"
 )
 
 // Config says where Temporal is.
@@ -101,6 +105,24 @@ func (c *Client) URL(runID string) *string {
 		return nil
 	}
 	return new(fmt.Sprintf("%s/namespaces/%s/workflows/%s", strings.TrimRight(c.UIURL, "/"), url.PathEscape(c.Namespace), runID))
+}
+
+// RefusedForGood reports whether Temporal would refuse the same request again, as it does a workflow's 10,001st signal.
+func RefusedForGood(err error) bool {
+	_, invalid := errors.AsType[*serviceerror.InvalidArgument](err)
+	return invalid
+}
+
+// Explain turns the error of a call to Temporal into what a caller is told.
+func Explain(err error) *problem.Problem {
+	switch s := serviceerror.ToStatus(err); s.Code() {
+	case codes.ResourceExhausted:
+		return problem.New(http.StatusTooManyRequests, "temporal_limit", "Temporal refused the call for one of its limits: %s", s.Message())
+	case codes.PermissionDenied, codes.Unauthenticated, codes.InvalidArgument, codes.FailedPrecondition, codes.NotFound:
+		return problem.New(http.StatusServiceUnavailable, "unavailable", "Temporal refused the call: %s", s.Message())
+	default:
+		return problem.New(http.StatusServiceUnavailable, "unavailable", "Temporal is not answering: try again")
+	}
 }
 
 func notFound(err error) bool {

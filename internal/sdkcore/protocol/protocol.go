@@ -32,6 +32,26 @@ type Request struct {
 	Journal        bool    `json:"journal,omitzero" doc:"Whether the worker uses the journal. A run that such a worker has held is leased to no other kind."`
 }
 
+// Poll asks for runs of all of a worker's handlers. Its leases use the journal.
+type Poll struct {
+	Handlers    []FreeSlots `json:"handlers" minItems:"1" maxItems:"1000"`
+	Worker      string      `json:"worker,omitzero" maxBytes:"256" doc:"A name for the runs' histories."`
+	WaitSeconds float64     `json:"wait_seconds,omitzero" minimum:"0" maximum:"60" doc:"How long to wait for work; a second at least."`
+}
+
+// FreeSlots says how many runs of one version of a handler a worker can take.
+type FreeSlots struct {
+	Handler        string `json:"handler" is:"name"`
+	HandlerVersion int    `json:"handler_version" minimum:"1" maximum:"2147483647"`
+	Slots          int    `json:"slots" minimum:"1" maximum:"1000000"`
+}
+
+// PollResult is the answer to a poll.
+type PollResult struct {
+	Leases  []Lease     `json:"leases" doc:"Empty if no work came."`
+	Unknown []FreeSlots `json:"unknown" doc:"The handlers that are not registered and have no open run."`
+}
+
 // Lease is the sole right to work on a run, for as long as heartbeats renew it.
 type Lease struct {
 	Token            string                     `json:"lease_token" doc:"A secret."`

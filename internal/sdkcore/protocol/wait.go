@@ -18,6 +18,7 @@ type Wait struct {
 	Events       []string   `json:"events,omitzero" minItems:"1" maxItems:"100" minLength:"1" maxBytes:"256" doc:"The oldest event with any of these names. The outcome is {name, payload}."`
 	TakeAll      bool       `json:"take_all,omitzero" doc:"With event: end at once. The outcome is {payloads}, of the events that are there."`
 	Children     *ChildRuns `json:"children,omitzero" doc:"Each child's outcome is an entry of kind part, and the wait's own follows the last."`
+	Throttle     *Throttle  `json:"throttle,omitzero" doc:"In place of until: the server reserves the next time that the rate allows."`
 	Inside       string     `json:"inside,omitzero" maxBytes:"520" doc:"The step whose function reached this wait."`
 	FailedTries  int        `json:"failed_tries,omitzero" doc:"Set by the server on the pause between two tries of the step with this key."`
 }
@@ -26,6 +27,14 @@ type Wait struct {
 type Question struct {
 	Message string          `json:"message" minLength:"1" maxBytes:"16384"`
 	Schema  json.RawMessage `json:"schema" doc:"JSON Schema of a flat object of strings, numbers, booleans and choices."`
+}
+
+// Throttle is a rate that the runs of a namespace share.
+type Throttle struct {
+	Name       string  `json:"name" minLength:"1" maxBytes:"256"`
+	Limit      float64 `json:"limit" exclusiveMinimum:"0" doc:"How much may be spent in per_seconds."`
+	PerSeconds float64 `json:"per_seconds" exclusiveMinimum:"0" maximum:"31536000"`
+	Cost       float64 `json:"cost" minimum:"0" doc:"What this call spends."`
 }
 
 // ChildRun is a run that another starts and waits for.

@@ -23,6 +23,9 @@ func (s *Stack) ExpireRun(id string) {
 // ExpireLease brings the end of a run's lease forward.
 func (s *Stack) ExpireLease(id string) {
 	s.T.Helper()
+	// A busy machine may have passed for an outage, which would spare the lease.
+	_, err := s.DB.Exec(s.T.Context(), `DELETE FROM outages`)
+	Check(s.T, err)
 	s.Reschedule(id, `lease_expires_at = `+soon)
 }
 
@@ -39,6 +42,9 @@ func (s *Stack) Reschedule(id, assignments string) {
 	updated, err := s.DB.Exec(s.T.Context(), `UPDATE runs SET `+assignments+` WHERE id = $1 AND ended_at IS NULL`, id)
 	Check(s.T, err)
 	Equal(s.T, updated.RowsAffected(), 1)
+	// A run that was leased eagerly may have no workflow yet, so the wake is stored too.
+	_, err = s.DB.Exec(s.T.Context(), `INSERT INTO run_commands (run_id, kind) SELECT run_id, 'wake' FROM run_commands WHERE run_id = $1 AND kind = 'start'`, id)
+	Check(s.T, err)
 	s.UnlessClosed(s.Temporal().SignalWorkflow(s.T.Context(), id, "", workflows.WakeSignal, nil))
 }
 

@@ -116,3 +116,33 @@ func (s *Stack) Temporal() client.Client {
 	s.T.Cleanup(e.Close)
 	return e.SDK
 }
+
+// Finish completes a lease with no result.
+func (c Client) Finish(lease Response) {
+	c.T.Helper()
+	c.Do("POST /v1/leases/complete", Object{"lease_token": lease.Text("lease_token")}).Want(200)
+}
+
+// Poll asks in the background for one run of a handler's first version. If the handler has
+// not been polled before, it returns once the poll is open. answer waits for the poll's end.
+func (c Client) Poll(handler string) (answer func() Response) {
+	c.T.Helper()
+	answered := make(chan Response, 1)
+	go func() {
+		r, _ := c.Try("POST /v1/leases/poll", Object{"handlers": []Object{{"handler": handler, "handler_version": 1, "slots": 1}}, "wait_seconds": 60})
+		answered <- r
+	}()
+	Eventually(c.T, "the poll is open", func() bool { return c.Do("GET /v1/handlers/"+handler, nil).Want(200).Raw("polling") == "true" })
+	return func() Response {
+		c.T.Helper()
+		r := Receive(c.T, answered)
+		r.T = c.T
+		return r
+	}
+}
+
+// Revoke revokes the key of another client.
+func (c Client) Revoke(other Client) {
+	c.T.Helper()
+	c.Do("DELETE /v1/keys/"+other.Do("GET /v1/whoami", nil).Want(200).Text("credential_id"), nil).Want(200)
+}

@@ -491,6 +491,12 @@ export interface FoundRecords {
   missing: string[];
 }
 
+export interface FreeSlots {
+  handler: string;
+  handler_version: number;
+  slots: number;
+}
+
 export interface GetAdmissionRequest {
   procedure_id: string;
   case_id: string;
@@ -571,6 +577,11 @@ export interface Handler {
   lease_seconds: number;
   mcp: boolean;
   workflow: Workflow | null;
+  limits: Limit[];
+  on: Trigger[];
+  /** Empty if it declares no schedule. */
+  cron: string;
+  timezone: string;
   created_at: string;
   updated_at: string;
   built_in: boolean;
@@ -618,7 +629,7 @@ export interface HistoryEntry {
   key?: string;
   /** Of the waits that a run is suspended on. */
   keys?: string[];
-  /** Of a warning. */
+  /** Of a warning, or of a release that no worker asked for. */
   message?: string;
   /** Of an event. */
   name?: string;
@@ -859,6 +870,15 @@ export interface LeasedEvent {
   created_at: string;
 }
 
+export interface Limit {
+  /** Runs between their first lease and their end. A run's descendants share its slot. */
+  active?: number;
+  /** A top-level field of the input. Each of its values has the limit to itself. */
+  by?: string;
+  /** Leases that are held at once. */
+  running?: number;
+}
+
 export interface Limits {
   /** Size of a JSON request body. */
   body_bytes: number;
@@ -880,6 +900,10 @@ export interface Limits {
   checkpoint_bytes: number;
   /** Checkpoints of one run. */
   checkpoints: number;
+  /** Open runs under one run, at any depth. */
+  tree_runs: number;
+  /** Schedules of one tenant. */
+  schedules: number;
   /** Time that the undo steps of one run get. */
   undo_seconds: number;
   /** Size of a canonical document's data. */
@@ -900,6 +924,16 @@ export interface Limits {
   record_bytes: number;
   /** Lines of an import of records. */
   import_lines: number;
+  /** Size of an ingested text's chunks, as a multiple of the size of the text and its metadata. */
+  ingest_growth: number;
+  /** Time that Postgres gives one statement. */
+  query_seconds: number;
+  /** Requests that one instance has open, for all tenants. */
+  open_requests: number;
+  /** Bytes of large answers that one instance has yet to send, for all tenants. */
+  answer_memory: number;
+  /** Bytes of the buffers of one instance's uploads and exports, for all tenants. */
+  buffer_memory: number;
 }
 
 export interface ListDocumentRevisionsRequest {
@@ -1041,6 +1075,21 @@ export interface Passage {
   via?: EdgeRef;
 }
 
+export interface PollLeasesRequest {
+  handlers: FreeSlots[];
+  /** How long to wait for work; a second at least. */
+  wait_seconds?: number;
+  /** A name for the runs' histories. */
+  worker?: string;
+}
+
+export interface PollResult {
+  /** Empty if no work came. */
+  leases: Lease[];
+  /** The handlers that are not registered and have no open run. */
+  unknown: FreeSlots[];
+}
+
 export interface Problem {
   /** The name of the HTTP status. */
   title: string;
@@ -1151,6 +1200,8 @@ export interface ProviderLimits {
   timeout_seconds: number;
   /** After a 408, 409, 429, 5xx or a failed connection. */
   retries: number;
+  /** Requests that one process has open, for all tenants. */
+  concurrency: number;
 }
 
 export interface ProviderModel {
@@ -1202,6 +1253,21 @@ export interface PutCollectionRequest {
   language?: string;
   /** cosine if omitted. */
   metric?: "cosine" | "dot" | "euclidean";
+}
+
+export interface PutScheduleRequest {
+  handler: string;
+  /** Five fields as in crontab, or a name such as @daily. */
+  cron?: string;
+  /** In place of cron. It counts from when it is set. */
+  every_seconds?: number;
+  /** If omitted, null, or {} for a handler that takes an object. */
+  input?: unknown;
+  /** Whether a run starts while the last is open. skip if omitted. */
+  overlap?: "skip" | "allow";
+  paused?: boolean;
+  /** Of cron, such as Europe/Paris. UTC if omitted. */
+  timezone?: string;
 }
 
 export interface Qualification {
@@ -1378,16 +1444,24 @@ export interface RegisterContextRequest {
 }
 
 export interface RegisterHandlerRequest {
+  /** Gives it a schedule of its own name, which needs run_start on it. */
+  cron?: string;
   /** Shown to people, and to models if mcp is set. */
   description?: string;
   /** JSON Schema. Without one, any JSON is taken. */
   input_schema?: unknown;
   /** 30 if omitted. */
   lease_seconds?: number;
+  /** A run is leased only when each has room for it. */
+  limits?: Limit[];
   /** Whether the handler is an MCP task tool. */
   mcp?: boolean;
+  /** What starts a run of it. This needs run_start on it, and run_read on what it watches. */
+  on?: Trigger[];
   output_schema?: unknown;
   retry?: RetryPolicy;
+  /** Of cron, such as Europe/Paris. UTC if omitted. */
+  timezone?: string;
   /** 1 if omitted. */
   version?: number;
   /** A Temporal workflow that does the work, instead of a worker with a lease. */
@@ -1483,6 +1557,11 @@ export interface RetryPolicy {
   max_seconds?: number;
 }
 
+export interface RotateKeyRequest {
+  /** How long the old key goes on working. It stops at once if this is omitted. */
+  grace_seconds?: number;
+}
+
 export interface Run {
   input: unknown;
   /** Null until the run has succeeded. */
@@ -1494,6 +1573,10 @@ export interface Run {
   /** The run that started this one. */
   parent_id: string | null;
   status: "queued" | "running" | "waiting" | "succeeded" | "failed" | "cancelled" | "timed_out";
+  /** Why a queued run has not been leased. Null for any other. */
+  queued_reason: "start_time" | "backoff" | "limit" | "no_worker" | "backlog" | null;
+  /** From 1, which goes first, to 5. */
+  priority: number;
   /** Why the run failed or timed out. */
   error: RunError | null;
   /** The latest attempt. It is 0 before the first, and counts from 1 again after each wait. */
@@ -1512,6 +1595,11 @@ export interface Run {
   /** The run's page in the Temporal UI. */
   temporal_url: string | null;
   admission: RunAdmission;
+  /**
+   * Whether the caller may not read the run. Its input, result, progress and waits are then left out,
+   * and its error has only a code.
+   */
+  redacted: boolean;
 }
 
 export interface RunAdmission {
@@ -1546,6 +1634,10 @@ export interface RunSummary {
   /** The run that started this one. */
   parent_id: string | null;
   status: "queued" | "running" | "waiting" | "succeeded" | "failed" | "cancelled" | "timed_out";
+  /** Why a queued run has not been leased. Null for any other. */
+  queued_reason: "start_time" | "backoff" | "limit" | "no_worker" | "backlog" | null;
+  /** From 1, which goes first, to 5. */
+  priority: number;
   /** Why the run failed or timed out. */
   error: RunError | null;
   /** The latest attempt. It is 0 before the first, and counts from 1 again after each wait. */
@@ -1564,6 +1656,11 @@ export interface RunSummary {
   /** The run's page in the Temporal UI. */
   temporal_url: string | null;
   admission: RunAdmission;
+  /**
+   * Whether the caller may not read the run. Its input, result, progress and waits are then left out,
+   * and its error has only a code.
+   */
+  redacted: boolean;
 }
 
 export interface RunSummaryPage {
@@ -1582,6 +1679,50 @@ export interface SaveCheckpointRequest {
   lease_token: string;
   key: string;
   value?: unknown;
+}
+
+export interface Schedule {
+  namespace: string;
+  name: string;
+  handler: string;
+  input: unknown;
+  /** Whether the input is left out, since the caller neither made the schedule nor may read its runs. */
+  redacted: boolean;
+  cron: string | null;
+  every_seconds: number | null;
+  timezone: string | null;
+  overlap: "skip" | "allow";
+  paused: boolean;
+  /** Whether it comes from its handler's registration. */
+  declared: boolean;
+  /** Set when the key that made it has ended. It fires again once it is put with another. */
+  stopped_reason: string | null;
+  /** Its next five times. Empty if it is paused or stopped. */
+  next_runs: string[];
+  last_run: ScheduledRun | null;
+  /** What came of the latest of its times. */
+  last_firing: ScheduleFiring | null;
+  created_at: string;
+  updated_at: string;
+}
+
+export interface ScheduleFiring {
+  at: string;
+  outcome: "started" | "skipped" | "refused";
+  /** Why no run was started. */
+  reason?: string;
+}
+
+export interface SchedulePage {
+  items: Schedule[];
+  /** Null on the last page. */
+  next_cursor: string | null;
+}
+
+export interface ScheduledRun {
+  id: string;
+  status: string;
+  created_at: string;
 }
 
 export interface SearchHit {
@@ -1665,6 +1806,8 @@ export interface StartRunRequest {
   handler_version?: number;
   /** Any JSON that fits the handler's input schema. */
   input?: unknown;
+  /** In a backlog, 1 goes first and 5 last. 3 if omitted. Children inherit it. */
+  priority?: number;
   /** The run stays queued until then. */
   start_at?: string;
   tags?: string[];
@@ -1737,6 +1880,15 @@ export interface Submission {
 export interface SuspendLeaseRequest {
   lease_token: string;
   waits: Wait[];
+}
+
+export interface Throttle {
+  name: string;
+  /** How much may be spent in per_seconds. */
+  limit: number;
+  per_seconds: number;
+  /** What this call spends. */
+  cost: number;
 }
 
 export interface Trace {
@@ -1829,6 +1981,13 @@ export interface Trial {
   log_futility?: number;
 }
 
+export interface Trigger {
+  /** A run that times out has failed. */
+  event: "run.succeeded" | "run.failed" | "question.opened";
+  /** Whose runs to watch. Every handler's, if omitted. */
+  handler?: string;
+}
+
 export interface Usage {
   input_tokens: number | null;
   output_tokens: number | null;
@@ -1860,6 +2019,8 @@ export interface Wait {
   question?: Question;
   /** With event: end at once. The outcome is {payloads}, of the events that are there. */
   take_all?: boolean;
+  /** In place of until: the server reserves the next time that the rate allows. */
+  throttle?: Throttle;
   /** If this comes first, the outcome is {timed_out: true}. */
   until?: string;
 }
@@ -1914,18 +2075,32 @@ export interface ListKeysParams {
   cursor?: string | undefined;
 }
 
+/** What rotateKey takes beside its path. */
+export interface RotateKeyParams {
+  /** How long the old key goes on working. It stops at once if this is omitted. */
+  grace_seconds?: number | undefined;
+}
+
 /** What registerHandler takes beside its path. */
 export interface RegisterHandlerParams {
+  /** Gives it a schedule of its own name, which needs run_start on it. */
+  cron?: string | undefined;
   /** Shown to people, and to models if mcp is set. */
   description?: string | undefined;
   /** JSON Schema. Without one, any JSON is taken. */
   input_schema?: unknown | undefined;
   /** 30 if omitted. */
   lease_seconds?: number | undefined;
+  /** A run is leased only when each has room for it. */
+  limits?: Limit[] | undefined;
   /** Whether the handler is an MCP task tool. */
   mcp?: boolean | undefined;
+  /** What starts a run of it. This needs run_start on it, and run_read on what it watches. */
+  on?: Trigger[] | undefined;
   output_schema?: unknown | undefined;
   retry?: RetryPolicy | undefined;
+  /** Of cron, such as Europe/Paris. UTC if omitted. */
+  timezone?: string | undefined;
   /** 1 if omitted. */
   version?: number | undefined;
   /** A Temporal workflow that does the work, instead of a worker with a lease. */
@@ -1966,6 +2141,8 @@ export interface StartRunParams {
   handler_version?: number | undefined;
   /** Any JSON that fits the handler's input schema. */
   input?: unknown | undefined;
+  /** In a backlog, 1 goes first and 5 last. 3 if omitted. Children inherit it. */
+  priority?: number | undefined;
   /** The run stays queued until then. */
   start_at?: Date | string | undefined;
   tags?: string[] | undefined;
@@ -2048,6 +2225,17 @@ export interface AcquireLeaseParams {
   namespace?: string | undefined;
 }
 
+/** What pollLeases takes beside its path. */
+export interface PollLeasesParams {
+  handlers: FreeSlots[];
+  /** How long to wait for work; a second at least. */
+  wait_seconds?: number | undefined;
+  /** A name for the runs' histories. */
+  worker?: string | undefined;
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
 /** What heartbeatLease takes beside its path. */
 export interface HeartbeatLeaseParams {
   lease_token: string;
@@ -2121,6 +2309,52 @@ export interface FailLeaseParams {
 /** What releaseLease takes beside its path. */
 export interface ReleaseLeaseParams {
   lease_token: string;
+}
+
+/** What putSchedule takes beside its path. */
+export interface PutScheduleParams {
+  handler: string;
+  /** Five fields as in crontab, or a name such as @daily. */
+  cron?: string | undefined;
+  /** In place of cron. It counts from when it is set. */
+  every_seconds?: number | undefined;
+  /** If omitted, null, or {} for a handler that takes an object. */
+  input?: unknown | undefined;
+  /** Whether a run starts while the last is open. skip if omitted. */
+  overlap?: "skip" | "allow" | undefined;
+  paused?: boolean | undefined;
+  /** Of cron, such as Europe/Paris. UTC if omitted. */
+  timezone?: string | undefined;
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What getSchedule takes beside its path. */
+export interface GetScheduleParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What listSchedules takes beside its path. */
+export interface ListSchedulesParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+  /** The most items to return, 50 if omitted. */
+  limit?: number | undefined;
+  /** The next_cursor of the page before. */
+  cursor?: string | undefined;
+}
+
+/** What deleteSchedule takes beside its path. */
+export interface DeleteScheduleParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What triggerSchedule takes beside its path. */
+export interface TriggerScheduleParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
 }
 
 /** What registerPolicy takes beside its path. */

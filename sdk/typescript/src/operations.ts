@@ -70,6 +70,7 @@ const catalog = {
     path: "/v1/keys/{key_id}/rotate",
     effect: "keyed",
     timeoutSeconds: 30,
+    body: true,
   },
   revoke_key: {
     method: "DELETE",
@@ -170,6 +171,14 @@ const catalog = {
     query: ["namespace"],
     body: true,
   },
+  poll_leases: {
+    method: "POST",
+    path: "/v1/leases/poll",
+    effect: "unsafe",
+    timeoutSeconds: 90,
+    query: ["namespace"],
+    body: true,
+  },
   heartbeat_lease: {
     method: "POST",
     path: "/v1/leases/heartbeat",
@@ -239,6 +248,42 @@ const catalog = {
     effect: "idempotent",
     timeoutSeconds: 30,
     body: true,
+  },
+  put_schedule: {
+    method: "PUT",
+    path: "/v1/schedules/{schedule}",
+    effect: "idempotent",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+  },
+  get_schedule: {
+    method: "GET",
+    path: "/v1/schedules/{schedule}",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+  },
+  list_schedules: {
+    method: "GET",
+    path: "/v1/schedules",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace", "limit", "cursor"],
+  },
+  delete_schedule: {
+    method: "DELETE",
+    path: "/v1/schedules/{schedule}",
+    effect: "idempotent",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+  },
+  trigger_schedule: {
+    method: "POST",
+    path: "/v1/schedules/{schedule}/trigger",
+    effect: "keyed",
+    timeoutSeconds: 30,
+    query: ["namespace"],
   },
   register_policy: {
     method: "POST",
@@ -812,11 +857,14 @@ export class Operations {
   }
 
   /** Replace a key by a new one with the same subject, grants and expiry. */
-  rotateKey(keyId: string, options?: CallOptions): Promise<models.IssuedKey> {
-    return this.#transport.call(catalog.rotate_key, { path: { key_id: keyId }, options });
+  rotateKey(keyId: string, options?: models.RotateKeyParams & CallOptions): Promise<models.IssuedKey> {
+    return this.#transport.call(catalog.rotate_key, { path: { key_id: keyId }, request: { grace_seconds: options?.grace_seconds }, options });
   }
 
-  /** Revoke a key. It fails on every instance at its next request. */
+  /**
+   * Revoke a key. It fails on every instance at its next request, and its open polls and streams are
+   * given nothing more.
+   */
   revokeKey(keyId: string, options?: CallOptions): Promise<models.Key> {
     return this.#transport.call(catalog.revoke_key, { path: { key_id: keyId }, options });
   }
@@ -969,6 +1017,15 @@ export class Operations {
     return this.#transport.call(catalog.acquire_lease, { request, options });
   }
 
+  /**
+   * Wait for runs of any of a worker's handlers, and lease up to its free slots of each.
+   *
+   * It needs run_work on every handler that it names.
+   */
+  pollLeases(request: models.PollLeasesParams, options?: CallOptions): Promise<models.PollResult> {
+    return this.#transport.call(catalog.poll_leases, { request, options });
+  }
+
   /** Renew a lease, and perhaps report progress. */
   heartbeatLease(request: models.HeartbeatLeaseParams, options?: CallOptions): Promise<models.LeaseState> {
     return this.#transport.call(catalog.heartbeat_lease, { request, options });
@@ -1033,6 +1090,49 @@ export class Operations {
   /** Give a run back without using an attempt, at shutdown or after a cancel request. */
   releaseLease(request: models.ReleaseLeaseParams, options?: CallOptions): Promise<models.LeaseOutcome> {
     return this.#transport.call(catalog.release_lease, { request, options });
+  }
+
+  /**
+   * Make or replace a schedule that starts runs of a handler.
+   *
+   * Its runs are started as the caller, and it stops when the caller's key is revoked.
+   */
+  putSchedule(schedule: string, request: models.PutScheduleParams, options?: CallOptions): Promise<models.Schedule> {
+    return this.#transport.call(catalog.put_schedule, { path: { schedule: schedule }, request, options });
+  }
+
+  /** Give a schedule with its next times and its last run. */
+  getSchedule(schedule: string, request?: models.GetScheduleParams, options?: CallOptions): Promise<models.Schedule> {
+    return this.#transport.call(catalog.get_schedule, { path: { schedule: schedule }, request, options });
+  }
+
+  /** List schedules by name. */
+  listSchedules(request?: models.ListSchedulesParams, options?: CallOptions): Promise<models.SchedulePage> {
+    return this.#transport.call(catalog.list_schedules, { request, options });
+  }
+
+  /** Yield the items of listSchedules, and fetch each page as it is needed. */
+  listSchedulesIter(request?: models.ListSchedulesParams, options?: PageOptions): AsyncGenerator<models.Schedule, void> {
+    return this.#transport.items(catalog.list_schedules, { request, options });
+  }
+
+  /** Collect the items of every page of listSchedules. */
+  listSchedulesAll(request?: models.ListSchedulesParams, options?: PageOptions): Promise<models.Schedule[]> {
+    return this.#transport.collect(catalog.list_schedules, { request, options });
+  }
+
+  /** Delete a schedule. The runs that it started go on. */
+  deleteSchedule(schedule: string, request?: models.DeleteScheduleParams, options?: CallOptions): Promise<models.Deletion> {
+    return this.#transport.call(catalog.delete_schedule, { path: { schedule: schedule }, request, options });
+  }
+
+  /**
+   * Start a schedule's run now, even if it is paused.
+   *
+   * If its overlap is skip and its last run is open, that is a conflict.
+   */
+  triggerSchedule(schedule: string, request?: models.TriggerScheduleParams, options?: CallOptions): Promise<models.Run> {
+    return this.#transport.call(catalog.trigger_schedule, { path: { schedule: schedule }, request, options });
   }
 
   /**

@@ -87,6 +87,7 @@ ROTATE_KEY = Operation(
     "/v1/keys/{key_id}/rotate",
     effect="keyed",
     timeout=30,
+    body=True,
 )
 
 REVOKE_KEY = Operation(
@@ -222,6 +223,17 @@ ACQUIRE_LEASE = Operation(
     body=True,
 )
 
+POLL_LEASES = Operation(
+    "poll_leases",
+    "POST",
+    "/v1/leases/poll",
+    effect="unsafe",
+    timeout=90,
+    query=["namespace"],
+    required=["handlers"],
+    body=True,
+)
+
 HEARTBEAT_LEASE = Operation(
     "heartbeat_lease",
     "POST",
@@ -320,6 +332,53 @@ RELEASE_LEASE = Operation(
     timeout=30,
     required=["lease_token"],
     body=True,
+)
+
+PUT_SCHEDULE = Operation(
+    "put_schedule",
+    "PUT",
+    "/v1/schedules/{schedule}",
+    effect="idempotent",
+    timeout=30,
+    query=["namespace"],
+    required=["handler"],
+    body=True,
+)
+
+GET_SCHEDULE = Operation(
+    "get_schedule",
+    "GET",
+    "/v1/schedules/{schedule}",
+    effect="read",
+    timeout=30,
+    query=["namespace"],
+)
+
+LIST_SCHEDULES = Operation(
+    "list_schedules",
+    "GET",
+    "/v1/schedules",
+    effect="read",
+    timeout=30,
+    query=["namespace", "limit", "cursor"],
+)
+
+DELETE_SCHEDULE = Operation(
+    "delete_schedule",
+    "DELETE",
+    "/v1/schedules/{schedule}",
+    effect="idempotent",
+    timeout=30,
+    query=["namespace"],
+)
+
+TRIGGER_SCHEDULE = Operation(
+    "trigger_schedule",
+    "POST",
+    "/v1/schedules/{schedule}/trigger",
+    effect="keyed",
+    timeout=30,
+    query=["namespace"],
 )
 
 REGISTER_POLICY = Operation(

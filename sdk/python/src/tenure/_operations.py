@@ -147,15 +147,18 @@ class Operations:
         self,
         key_id: str,
         *,
+        grace_seconds: float | None = None,
         idempotency_key: str | None = None,
     ) -> models.IssuedKey:
         """Replace a key by a new one with the same subject, grants and expiry.
 
         Args:
+            grace_seconds: How long the old key goes on working. It stops at once if this is omitted.
             idempotency_key: Made up for this call if omitted.
         """
         _arguments: dict[str, Any] = {
             "key_id": key_id,
+            "grace_seconds": grace_seconds,
             "idempotency_key": idempotency_key,
         }
         _answer: models.IssuedKey = self._transport.call(_catalog.ROTATE_KEY, _arguments)
@@ -165,7 +168,9 @@ class Operations:
         self,
         key_id: str,
     ) -> models.Key:
-        """Revoke a key. It fails on every instance at its next request."""
+        """Revoke a key. It fails on every instance at its next request, and its open polls and streams are
+        given nothing more.
+        """
         _arguments: dict[str, Any] = {
             "key_id": key_id,
         }
@@ -176,12 +181,16 @@ class Operations:
         self,
         handler: str,
         *,
+        cron: str | None = None,
         description: str | None = None,
         input_schema: Any = None,
         lease_seconds: float | None = None,
+        limits: list[models.Limit] | None = None,
         mcp: bool | None = None,
+        on: list[models.Trigger] | None = None,
         output_schema: Any = None,
         retry: models.RetryPolicy | None = None,
+        timezone: str | None = None,
         version: int | None = None,
         workflow: models.Workflow | None = None,
         namespace: str | None = None,
@@ -191,22 +200,30 @@ class Operations:
         Workers call this as they start. A changed schema needs a new version.
 
         Args:
+            cron: Gives it a schedule of its own name, which needs run_start on it.
             description: Shown to people, and to models if mcp is set.
             input_schema: JSON Schema. Without one, any JSON is taken.
             lease_seconds: 30 if omitted.
+            limits: A run is leased only when each has room for it.
             mcp: Whether the handler is an MCP task tool.
+            on: What starts a run of it. This needs run_start on it, and run_read on what it watches.
+            timezone: Of cron, such as Europe/Paris. UTC if omitted.
             version: 1 if omitted.
             workflow: A Temporal workflow that does the work, instead of a worker with a lease.
             namespace: The namespace, "default" if omitted.
         """
         _arguments: dict[str, Any] = {
             "handler": handler,
+            "cron": cron,
             "description": description,
             "input_schema": input_schema,
             "lease_seconds": lease_seconds,
+            "limits": limits,
             "mcp": mcp,
+            "on": on,
             "output_schema": output_schema,
             "retry": retry,
+            "timezone": timezone,
             "version": version,
             "workflow": workflow,
             "namespace": namespace,
@@ -325,6 +342,7 @@ class Operations:
         handler: str,
         handler_version: int | None = None,
         input: Any = None,
+        priority: int | None = None,
         start_at: datetime | str | None = None,
         tags: list[str] | None = None,
         timeout_seconds: float | None = None,
@@ -338,6 +356,7 @@ class Operations:
         Args:
             handler_version: The highest, if omitted.
             input: Any JSON that fits the handler's input schema.
+            priority: In a backlog, 1 goes first and 5 last. 3 if omitted. Children inherit it.
             start_at: The run stays queued until then.
             timeout_seconds: From the start time, queueing and waits included. None if omitted.
             namespace: The namespace, "default" if omitted.
@@ -347,6 +366,7 @@ class Operations:
             "handler": handler,
             "handler_version": handler_version,
             "input": input,
+            "priority": priority,
             "start_at": start_at,
             "tags": tags,
             "timeout_seconds": timeout_seconds,
@@ -699,6 +719,32 @@ class Operations:
         _answer: models.Lease | None = self._transport.call(_catalog.ACQUIRE_LEASE, _arguments)
         return _answer
 
+    def poll_leases(
+        self,
+        *,
+        handlers: list[models.FreeSlots],
+        wait_seconds: float | None = None,
+        worker: str | None = None,
+        namespace: str | None = None,
+    ) -> models.PollResult:
+        """Wait for runs of any of a worker's handlers, and lease up to its free slots of each.
+
+        It needs run_work on every handler that it names.
+
+        Args:
+            wait_seconds: How long to wait for work; a second at least.
+            worker: A name for the runs' histories.
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "handlers": handlers,
+            "wait_seconds": wait_seconds,
+            "worker": worker,
+            "namespace": namespace,
+        }
+        _answer: models.PollResult = self._transport.call(_catalog.POLL_LEASES, _arguments)
+        return _answer
+
     def heartbeat_lease(
         self,
         *,
@@ -879,6 +925,160 @@ class Operations:
             "lease_token": lease_token,
         }
         _answer: models.LeaseOutcome = self._transport.call(_catalog.RELEASE_LEASE, _arguments)
+        return _answer
+
+    def put_schedule(
+        self,
+        schedule: str,
+        *,
+        handler: str,
+        cron: str | None = None,
+        every_seconds: int | None = None,
+        input: Any = None,
+        overlap: Literal["skip", "allow"] | None = None,
+        paused: bool | None = None,
+        timezone: str | None = None,
+        namespace: str | None = None,
+    ) -> models.Schedule:
+        """Make or replace a schedule that starts runs of a handler.
+
+        Its runs are started as the caller, and it stops when the caller's key is revoked.
+
+        Args:
+            cron: Five fields as in crontab, or a name such as @daily.
+            every_seconds: In place of cron. It counts from when it is set.
+            input: If omitted, null, or {} for a handler that takes an object.
+            overlap: Whether a run starts while the last is open. skip if omitted.
+            timezone: Of cron, such as Europe/Paris. UTC if omitted.
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "schedule": schedule,
+            "handler": handler,
+            "cron": cron,
+            "every_seconds": every_seconds,
+            "input": input,
+            "overlap": overlap,
+            "paused": paused,
+            "timezone": timezone,
+            "namespace": namespace,
+        }
+        _answer: models.Schedule = self._transport.call(_catalog.PUT_SCHEDULE, _arguments)
+        return _answer
+
+    def get_schedule(
+        self,
+        schedule: str,
+        *,
+        namespace: str | None = None,
+    ) -> models.Schedule:
+        """Give a schedule with its next times and its last run.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "schedule": schedule,
+            "namespace": namespace,
+        }
+        _answer: models.Schedule = self._transport.call(_catalog.GET_SCHEDULE, _arguments)
+        return _answer
+
+    def list_schedules(
+        self,
+        *,
+        namespace: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+    ) -> models.SchedulePage:
+        """List schedules by name.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+            limit: The most items to return, 50 if omitted.
+            cursor: The next_cursor of the page before.
+        """
+        _arguments: dict[str, Any] = {
+            "namespace": namespace,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: models.SchedulePage = self._transport.call(_catalog.LIST_SCHEDULES, _arguments)
+        return _answer
+
+    def list_schedules_iter(
+        self,
+        *,
+        namespace: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        max_items: int | None = None,
+    ) -> Iterator[models.Schedule]:
+        """Yield the items of list_schedules, up to max_items, and fetch each page as it is needed."""
+        _arguments: dict[str, Any] = {
+            "namespace": namespace,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: Iterator[models.Schedule] = self._transport.items(_catalog.LIST_SCHEDULES, _arguments, max_items)
+        return _answer
+
+    def list_schedules_all(
+        self,
+        *,
+        namespace: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        max_items: int | None = None,
+    ) -> list[models.Schedule]:
+        """Collect the items of every page of list_schedules, up to max_items."""
+        _arguments: dict[str, Any] = {
+            "namespace": namespace,
+            "limit": limit,
+            "cursor": cursor,
+        }
+        _answer: list[models.Schedule] = self._transport.collect(_catalog.LIST_SCHEDULES, _arguments, max_items)
+        return _answer
+
+    def delete_schedule(
+        self,
+        schedule: str,
+        *,
+        namespace: str | None = None,
+    ) -> models.Deletion:
+        """Delete a schedule. The runs that it started go on.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "schedule": schedule,
+            "namespace": namespace,
+        }
+        _answer: models.Deletion = self._transport.call(_catalog.DELETE_SCHEDULE, _arguments)
+        return _answer
+
+    def trigger_schedule(
+        self,
+        schedule: str,
+        *,
+        namespace: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> models.Run:
+        """Start a schedule's run now, even if it is paused.
+
+        If its overlap is skip and its last run is open, that is a conflict.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+            idempotency_key: Made up for this call if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "schedule": schedule,
+            "namespace": namespace,
+            "idempotency_key": idempotency_key,
+        }
+        _answer: models.Run = self._transport.call(_catalog.TRIGGER_SCHEDULE, _arguments)
         return _answer
 
     def register_policy(

@@ -551,6 +551,12 @@ class FoundRecords(TypedDict):
     """The ids that no record has."""
 
 
+class FreeSlots(TypedDict):
+    handler: str
+    handler_version: int
+    slots: int
+
+
 class GetAdmissionRequest(TypedDict):
     procedure_id: str
     case_id: str
@@ -640,6 +646,11 @@ class Handler(TypedDict):
     lease_seconds: float
     mcp: bool
     workflow: Workflow | None
+    limits: list[Limit]
+    on: list[Trigger]
+    cron: str
+    """Empty if it declares no schedule."""
+    timezone: str
     created_at: str
     updated_at: str
     built_in: bool
@@ -692,7 +703,7 @@ class HistoryEntry(_HistoryEntryRequired, total=False):
     keys: list[str]
     """Of the waits that a run is suspended on."""
     message: str
-    """Of a warning."""
+    """Of a warning, or of a release that no worker asked for."""
     name: str
     """Of an event."""
     progress: Progress
@@ -962,6 +973,15 @@ class LeasedEvent(TypedDict):
     created_at: str
 
 
+class Limit(TypedDict, total=False):
+    active: int
+    """Runs between their first lease and their end. A run's descendants share its slot."""
+    by: str
+    """A top-level field of the input. Each of its values has the limit to itself."""
+    running: int
+    """Leases that are held at once."""
+
+
 class Limits(TypedDict):
     body_bytes: int
     """Size of a JSON request body."""
@@ -983,6 +1003,10 @@ class Limits(TypedDict):
     """Size of a checkpoint."""
     checkpoints: int
     """Checkpoints of one run."""
+    tree_runs: int
+    """Open runs under one run, at any depth."""
+    schedules: int
+    """Schedules of one tenant."""
     undo_seconds: int
     """Time that the undo steps of one run get."""
     document_bytes: int
@@ -1003,6 +1027,16 @@ class Limits(TypedDict):
     """Size of a record's text."""
     import_lines: int
     """Lines of an import of records."""
+    ingest_growth: int
+    """Size of an ingested text's chunks, as a multiple of the size of the text and its metadata."""
+    query_seconds: int
+    """Time that Postgres gives one statement."""
+    open_requests: int
+    """Requests that one instance has open, for all tenants."""
+    answer_memory: int
+    """Bytes of large answers that one instance has yet to send, for all tenants."""
+    buffer_memory: int
+    """Bytes of the buffers of one instance's uploads and exports, for all tenants."""
 
 
 class _ListDocumentRevisionsRequestRequired(TypedDict):
@@ -1161,6 +1195,24 @@ class Passage(_PassageRequired, total=False):
     """Set on a linked record: the edge that led to it."""
 
 
+class _PollLeasesRequestRequired(TypedDict):
+    handlers: list[FreeSlots]
+
+
+class PollLeasesRequest(_PollLeasesRequestRequired, total=False):
+    wait_seconds: float
+    """How long to wait for work; a second at least."""
+    worker: str
+    """A name for the runs' histories."""
+
+
+class PollResult(TypedDict):
+    leases: list[Lease]
+    """Empty if no work came."""
+    unknown: list[FreeSlots]
+    """The handlers that are not registered and have no open run."""
+
+
 class Problem(TypedDict):
     title: str
     """The name of the HTTP status."""
@@ -1284,6 +1336,8 @@ class ProviderLimits(TypedDict):
     """For one request."""
     retries: int
     """After a 408, 409, 429, 5xx or a failed connection."""
+    concurrency: int
+    """Requests that one process has open, for all tenants."""
 
 
 class ProviderModel(TypedDict):
@@ -1334,6 +1388,24 @@ class PutCollectionRequest(TypedDict, total=False):
     """A Postgres text-search configuration: english if omitted, simple for no stemming."""
     metric: Literal["cosine", "dot", "euclidean"]
     """cosine if omitted."""
+
+
+class _PutScheduleRequestRequired(TypedDict):
+    handler: str
+
+
+class PutScheduleRequest(_PutScheduleRequestRequired, total=False):
+    cron: str
+    """Five fields as in crontab, or a name such as @daily."""
+    every_seconds: int
+    """In place of cron. It counts from when it is set."""
+    input: Any
+    """If omitted, null, or {} for a handler that takes an object."""
+    overlap: Literal["skip", "allow"]
+    """Whether a run starts while the last is open. skip if omitted."""
+    paused: bool
+    timezone: str
+    """Of cron, such as Europe/Paris. UTC if omitted."""
 
 
 class Qualification(TypedDict):
@@ -1539,16 +1611,24 @@ class RegisterContextRequest(_RegisterContextRequestRequired, total=False):
 
 
 class RegisterHandlerRequest(TypedDict, total=False):
+    cron: str
+    """Gives it a schedule of its own name, which needs run_start on it."""
     description: str
     """Shown to people, and to models if mcp is set."""
     input_schema: Any
     """JSON Schema. Without one, any JSON is taken."""
     lease_seconds: float
     """30 if omitted."""
+    limits: list[Limit]
+    """A run is leased only when each has room for it."""
     mcp: bool
     """Whether the handler is an MCP task tool."""
+    on: list[Trigger]
+    """What starts a run of it. This needs run_start on it, and run_read on what it watches."""
     output_schema: Any
     retry: RetryPolicy
+    timezone: str
+    """Of cron, such as Europe/Paris. UTC if omitted."""
     version: int
     """1 if omitted."""
     workflow: Workflow
@@ -1648,6 +1728,11 @@ class RetryPolicy(TypedDict, total=False):
     """60 if omitted."""
 
 
+class RotateKeyRequest(TypedDict, total=False):
+    grace_seconds: float
+    """How long the old key goes on working. It stops at once if this is omitted."""
+
+
 class Run(TypedDict):
     input: Any
     result: Any
@@ -1659,6 +1744,10 @@ class Run(TypedDict):
     parent_id: str | None
     """The run that started this one."""
     status: Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled", "timed_out"]
+    queued_reason: Literal["start_time", "backoff", "limit", "no_worker", "backlog"] | None
+    """Why a queued run has not been leased. Null for any other."""
+    priority: int
+    """From 1, which goes first, to 5."""
     error: RunError | None
     """Why the run failed or timed out."""
     attempt: int
@@ -1677,6 +1766,10 @@ class Run(TypedDict):
     temporal_url: str | None
     """The run's page in the Temporal UI."""
     admission: RunAdmission
+    redacted: bool
+    """Whether the caller may not read the run. Its input, result, progress and waits are then left out,
+    and its error has only a code.
+    """
 
 
 class RunAdmission(TypedDict):
@@ -1711,6 +1804,10 @@ class RunSummary(TypedDict):
     parent_id: str | None
     """The run that started this one."""
     status: Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled", "timed_out"]
+    queued_reason: Literal["start_time", "backoff", "limit", "no_worker", "backlog"] | None
+    """Why a queued run has not been leased. Null for any other."""
+    priority: int
+    """From 1, which goes first, to 5."""
     error: RunError | None
     """Why the run failed or timed out."""
     attempt: int
@@ -1729,6 +1826,10 @@ class RunSummary(TypedDict):
     temporal_url: str | None
     """The run's page in the Temporal UI."""
     admission: RunAdmission
+    redacted: bool
+    """Whether the caller may not read the run. Its input, result, progress and waits are then left out,
+    and its error has only a code.
+    """
 
 
 class RunSummaryPage(TypedDict):
@@ -1753,6 +1854,53 @@ class _SaveCheckpointRequestRequired(TypedDict):
 
 class SaveCheckpointRequest(_SaveCheckpointRequestRequired, total=False):
     value: Any
+
+
+class Schedule(TypedDict):
+    namespace: str
+    name: str
+    handler: str
+    input: Any
+    redacted: bool
+    """Whether the input is left out, since the caller neither made the schedule nor may read its runs."""
+    cron: str | None
+    every_seconds: int | None
+    timezone: str | None
+    overlap: Literal["skip", "allow"]
+    paused: bool
+    declared: bool
+    """Whether it comes from its handler's registration."""
+    stopped_reason: str | None
+    """Set when the key that made it has ended. It fires again once it is put with another."""
+    next_runs: list[str]
+    """Its next five times. Empty if it is paused or stopped."""
+    last_run: ScheduledRun | None
+    last_firing: ScheduleFiring | None
+    """What came of the latest of its times."""
+    created_at: str
+    updated_at: str
+
+
+class _ScheduleFiringRequired(TypedDict):
+    at: str
+    outcome: Literal["started", "skipped", "refused"]
+
+
+class ScheduleFiring(_ScheduleFiringRequired, total=False):
+    reason: str
+    """Why no run was started."""
+
+
+class SchedulePage(TypedDict):
+    items: list[Schedule]
+    next_cursor: str | None
+    """Null on the last page."""
+
+
+class ScheduledRun(TypedDict):
+    id: str
+    status: str
+    created_at: str
 
 
 class _SearchHitRequired(TypedDict):
@@ -1851,6 +1999,8 @@ class StartRunRequest(_StartRunRequestRequired, total=False):
     """The highest, if omitted."""
     input: Any
     """Any JSON that fits the handler's input schema."""
+    priority: int
+    """In a backlog, 1 goes first and 5 last. 3 if omitted. Children inherit it."""
     start_at: str
     """The run stays queued until then."""
     tags: list[str]
@@ -1929,6 +2079,15 @@ class Submission(_SubmissionRequired, total=False):
 class SuspendLeaseRequest(TypedDict):
     lease_token: str
     waits: list[Wait]
+
+
+class Throttle(TypedDict):
+    name: str
+    limit: float
+    """How much may be spent in per_seconds."""
+    per_seconds: float
+    cost: float
+    """What this call spends."""
 
 
 class Trace(TypedDict):
@@ -2026,6 +2185,16 @@ class Trial(_TrialRequired, total=False):
     """Betting rule: the evidence that the gain is below target_improvement."""
 
 
+class _TriggerRequired(TypedDict):
+    event: Literal["run.succeeded", "run.failed", "question.opened"]
+    """A run that times out has failed."""
+
+
+class Trigger(_TriggerRequired, total=False):
+    handler: str
+    """Whose runs to watch. Every handler's, if omitted."""
+
+
 class Usage(TypedDict):
     input_tokens: int | None
     output_tokens: int | None
@@ -2060,6 +2229,8 @@ class Wait(_WaitRequired, total=False):
     """The outcome is {payload} or {declined: true}."""
     take_all: bool
     """With event: end at once. The outcome is {payloads}, of the events that are there."""
+    throttle: Throttle
+    """In place of until: the server reserves the next time that the rate allows."""
     until: str
     """If this comes first, the outcome is {timed_out: true}."""
 

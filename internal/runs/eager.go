@@ -1,0 +1,144 @@
+package runs
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
+)
+
+// A run that a caller makes ready is leased in the same transaction, if a worker for it is idle
+// on this frontend. Its workflow is told afterwards, and supervises a lease that is already held.
+
+type eagerLease struct {
+	slot  *reservation
+	lease *protocol.Lease
+}
+
+const (
+	// eagerSendDelay lets a short run end first, so that Temporal hears of it once.
+	eagerSendDelay = 250 * time.Millisecond
+	// A queue whose last run was leased eagerly within eagerStreak is worth waiting for.
+	eagerStreak = 2 * time.Second
+	// longestEagerWait is how long a start on such a queue waits for Temporal to catch up.
+	longestEagerWait = time.Second
+)
+
+// awaitEagerSlot reserves a slot for a run that is about to start. One run that goes through Temporal sends
+// all behind it the same way, at twice the cost. So a queue that is going eagerly is given a moment to go on doing so.
+func (s *Service) awaitEagerSlot(ctx context.Context, tenant, name string) *reservation {
+	s.matcher.mu.Lock()
+	q := s.matcher.queues[name]
+	going := q != nil && time.Since(q.eagerAt) < eagerStreak
+	s.matcher.mu.Unlock()
+	if !going {
+		return nil
+	}
+	s.outbox.awaitRoom(ctx, tenant, longestEagerWait)
+	lag, keepingUp := s.outbox.lag(tenant)
+	if !keepingUp {
+		return nil
+	}
+	// Going through Temporal would take as long.
+	return s.matcher.reserve(ctx, name, min(max(lag, repollTime/2), longestEagerWait))
+}
+
+func (t *txn) leaseEagerly(ctx context.Context) error {
+	// Once a run has been left for Temporal, so are those behind it.
+	var left []string
+	for _, r := range t.runs {
+		if !r.eager || !r.next().Ready || slices.Contains(left, r.TaskQueue) {
+			continue
+		}
+		slot := t.eagerSlot(ctx, r)
+		if slot == nil {
+			t.matcher.endStreak(r.TaskQueue)
+			left = append(left, r.TaskQueue)
+			continue
+		}
+		t.granted = append(t.granted, eagerLease{slot: slot})
+		may, err := t.mayLeaseEagerly(ctx, r, slot)
+		if may {
+			r.raiseFence(r.Fence + 1)
+			t.granted[len(t.granted)-1].lease, err = t.lease(ctx, r, slot.taker)
+		} else {
+			t.matcher.endStreak(r.TaskQueue)
+			left = append(left, r.TaskQueue)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *txn) eagerSlot(ctx context.Context, r *state) *reservation {
+	if slot := t.reserved; slot != nil && !slot.over && slot.queue.name == r.TaskQueue {
+		t.reserved = nil
+		return slot
+	}
+	if _, keepingUp := t.outbox.lag(r.Tenant); !keepingUp {
+		return nil
+	}
+	return t.matcher.reserve(ctx, r.TaskQueue, 0)
+}
+
+// mayLeaseEagerly requires that no run is ahead in the queue, that the worker's credential
+// still holds, and that no process of release 0.1.0 may have to supervise the lease.
+func (t *txn) mayLeaseEagerly(ctx context.Context, r *state, slot *reservation) (may bool, err error) {
+	// A lease without the journal comes with the checkpoints, and this transaction has yet to store the last.
+	if r.Checkpoints > 0 && (!r.Journaled || !slot.taker.Journal) {
+		return false, nil
+	}
+	if expiry := slot.caller.ExpiresAt; expiry != nil && expiry.Before(r.Now) {
+		return false, nil
+	}
+	own := make([]string, len(t.runs))
+	for i, r := range t.runs {
+		own[i] = r.ID
+	}
+	err = t.tx.QueryRow(ctx, `
+		SELECT NOT EXISTS (SELECT FROM runs WHERE task_queue = $1 AND status = 'queued' AND NOT awaiting_slot AND not_before <= $2 AND id <> ALL($3))
+			AND NOT EXISTS (SELECT FROM api_keys WHERE id = $4 AND (revoked_at IS NOT NULL OR expires_at <= $2))
+			AND EXISTS (SELECT FROM features WHERE name = 'journal')`,
+		r.TaskQueue, r.Now, own, slot.caller.CredentialID).Scan(&may)
+	return may, err
+}
+
+// deliver gives the polls their leases, if those have been committed.
+func (t *txn) deliver(committed bool) {
+	for _, g := range t.granted {
+		if committed && g.lease != nil {
+			t.matcher.leasedEagerly(g.slot.queue)
+			g.slot.fill(*g.lease)
+		} else {
+			g.slot.cancel()
+		}
+	}
+}
+
+func (t *txn) sendDelay(runID string) time.Duration {
+	if slices.ContainsFunc(t.granted, func(g eagerLease) bool { return g.lease != nil && g.lease.RunID == runID }) {
+		return eagerSendDelay
+	}
+	return 0
+}
+
+func (m *matcher) leasedEagerly(q *queue) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	q.eagerAt, q.backlog = time.Now(), false
+	// A poll of Temporal would take the next run for a slot that is gone. The queue is empty, so hanging up strands nothing.
+	if len(q.polls) > 0 && q.freeSlots() == 0 && q.receivers > 0 {
+		q.hangUp()
+	}
+}
+
+func (m *matcher) endStreak(name string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if q := m.queues[name]; q != nil {
+		q.eagerAt = time.Time{}
+	}
+}

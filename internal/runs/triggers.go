@@ -1,0 +1,140 @@
+package runs
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tenure/tenure/internal/access/authz"
+	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/runs/handlers"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
+)
+
+// happening is the input of a run that a trigger starts.
+type happening struct {
+	Event      string             `json:"event"`
+	RunID      string             `json:"run_id"`
+	Handler    string             `json:"handler"`
+	Status     string             `json:"status"`
+	Error      *protocol.RunError `json:"error,omitzero"`
+	QuestionID string             `json:"question_id,omitzero"`
+	Message    string             `json:"message,omitzero"`
+}
+
+// happenings lists what the transaction has done to a run that a trigger can watch.
+func (r *state) happenings() (all []happening) {
+	if r.Triggered || r.Job != "" {
+		return nil
+	}
+	base := happening{RunID: r.ID, Handler: r.Handler, Status: r.Status}
+	for _, w := range r.asked {
+		if r.waitIndex(w.Key) >= 0 {
+			opened := base
+			opened.Event, opened.QuestionID, opened.Message = "question.opened", w.Key, w.Question.Message
+			all = append(all, opened)
+		}
+	}
+	switch {
+	case r.Status == r.statusBefore:
+	case r.Status == Succeeded:
+		base.Event = "run.succeeded"
+		all = append(all, base)
+	case r.Status == Failed || r.Status == TimedOut:
+		base.Event, base.Error = "run.failed", &protocol.RunError{Code: r.Error.Code, Message: r.Error.Message}
+		all = append(all, base)
+	}
+	return all
+}
+
+// fireTriggers starts the runs that the transaction's changes call for. A firing that is refused undoes nothing.
+func (t *txn) fireTriggers(ctx context.Context) error {
+	for _, r := range slices.Clone(t.runs) {
+		if !r.Watched {
+			continue
+		}
+		for _, h := range r.happenings() {
+			watchers, err := t.handlers.Watching(ctx, t.tx, r.Tenant, r.Namespace, h.Event, r.Handler)
+			if err != nil {
+				return err
+			}
+			for _, w := range watchers {
+				_, err := t.startFor(ctx, r.Tenant, w.Registrant(), draft{
+					handler: w, input: h.inputFor(w), tags: []string{"trigger:" + r.ID}, triggered: true,
+					operation: "register_handler", traceparent: r.Traceparent,
+				})
+				if refusal := problem.As(err); refusal != nil {
+					r.warn(fmt.Sprintf("%s did not start handler %q: %s", h.Event, w.Name, refusal.Detail))
+				} else if err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// inputFor leaves out the fields that a handler's schema has no place for, so that a handler declares only those it uses.
+func (h happening) inputFor(handler handlers.Handler) json.RawMessage {
+	var schema struct {
+		Properties map[string]json.RawMessage `json:"properties"`
+		Others     json.RawMessage            `json:"additionalProperties"`
+	}
+	var fields map[string]json.RawMessage
+	input := mustJSON(h)
+	if jsonv2.Unmarshal(handler.InputSchema, &schema) != nil || string(schema.Others) != "false" || jsonv2.Unmarshal(input, &fields) != nil {
+		return input
+	}
+	maps.DeleteFunc(fields, func(name string, _ json.RawMessage) bool { return schema.Properties[name] == nil })
+	input, _ = jsonv2.Marshal(fields, jsonv2.Deterministic(true)) // It was JSON a moment ago.
+	return input
+}
+
+// startFor starts a run for someone who is not calling, on the terms that a call of theirs would get.
+func (t *txn) startFor(ctx context.Context, tenant string, actor authz.Actor, d draft) (id string, err error) {
+	if err := t.validKey(ctx, t.tx, actor); err != nil {
+		return "", err
+	}
+	if err := t.AcceptInput("input", tenant, d.handler, d.input); err != nil {
+		return "", err
+	}
+	if err := t.checkRoom(ctx, tenant); err != nil {
+		return "", err
+	}
+	d.tenant, d.actor, d.requestHash = tenant, actor, op.Hash(d.input)
+	_, made, err := t.create(ctx, d)
+	return made.ID, err
+}
+
+// Order is a run that is started for someone who is not calling.
+type Order struct {
+	Tenant, Namespace, Handler, Operation string
+	Actor                                 authz.Actor
+	Input                                 json.RawMessage
+	Tags                                  []string
+}
+
+// Starter starts a run in its transaction, and returns the run's id. A refusal leaves the transaction usable.
+type Starter func(Order) (string, error)
+
+// StartWithin runs work in a transaction in which it may start runs of one namespace, once for the call's
+// idempotency key if there is a call. work returns the id of the run that it started.
+func (s *Service) StartWithin(ctx context.Context, c *op.Call, work func(pgx.Tx, Starter) (string, error)) (string, error) {
+	out, err := transact(ctx, s, c, func(t *txn) (started, error) {
+		id, err := work(t.tx, func(o Order) (string, error) {
+			h, err := t.handlers.Find(ctx, t.tx, o.Tenant, o.Namespace, o.Handler, 0)
+			if err != nil {
+				return "", err
+			}
+			return t.startFor(ctx, o.Tenant, o.Actor, draft{handler: h, input: o.Input, tags: o.Tags, operation: o.Operation})
+		})
+		return started{RunID: id}, err
+	})
+	return out.RunID, err
+}
