@@ -108,7 +108,7 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 		Telemetry: s.telemetry, MaxOpenRuns: settings.MaxOpenRuns, RequireValidKey: keys.RequireValid,
 	})
 	s.schedules = &schedules.Service{
-		DB: s.db, Runs: s.runs, Handlers: s.handlers, Temporal: s.temporal, Max: settings.Limits.Schedules, RequireValidKey: keys.RequireValid,
+		DB: s.db, Runs: s.runs, Handlers: s.handlers, Schemas: schemas, Temporal: s.temporal, Max: settings.Limits.Schedules, RequireValidKey: keys.RequireValid,
 	}
 	s.handlers.RequireUpgraded, s.handlers.OnChange = s.runs.RequireUpgraded, []handlers.Hook{s.schedules.Declare, runs.ApplyLimits}
 	about := &system.Service{Registry: s.registry, Postgres: s.db.Ping, Preview: settings.Preview, MCP: settings.mcpSummary()}

@@ -49,7 +49,7 @@ func (s *Service) answer(ctx context.Context, c *op.Call, in answerInput) (Answe
 			return t.answered(ctx, r, in.QuestionID, hash)
 		}
 		if !answer.Declined {
-			if err := s.schemas.Check("payload", r.Waits[i].Question.Schema, answer.Payload); err != nil {
+			if err := t.checks.Check("payload", r.Waits[i].Question.Schema, answer.Payload); err != nil {
 				return receipt, err
 			}
 		}

@@ -53,6 +53,7 @@ type Taker struct {
 // Grant leases a run under the activity's number, which must be higher than any before it.
 func (s *Service) Grant(ctx context.Context, work workflows.Work, taker Taker) (g Grant, err error) {
 	r, err := transact(ctx, s, nil, func(t *txn) (*state, error) {
+		g.Lease = nil // That of an attempt that was rolled back.
 		r, err := t.lock(ctx, work.RunID)
 		if err != nil {
 			return nil, err

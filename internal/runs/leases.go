@@ -137,7 +137,7 @@ func (t *txn) acceptResult(ctx context.Context, r *state, result json.RawMessage
 	if err != nil || t.handlers.Queue(r.Tenant, h) != r.TaskQueue {
 		return err // Another handler has taken the name since.
 	}
-	return t.schemas.Check("result", h.OutputSchema, result)
+	return t.checks.For(r.Tenant).Check("result", h.OutputSchema, result)
 }
 
 // Fail ends an attempt, and the run if it was the last.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/op/userschema"
 	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/platform/token"
 	"github.com/tenure/tenure/internal/runs/handlers"
@@ -75,12 +76,17 @@ func (s *Service) start(ctx context.Context, c *op.Call, in startInput) (Run, er
 		if c.Surface == op.MCP && !d.handler.MCP {
 			return d, problem.NotFound("handler %q is not offered over MCP: it is registered without mcp: true", in.Handler)
 		}
-		return d, s.AcceptInput("input", c.Tenant, d.handler, d.input)
+		return d, t.AcceptInput("input", c.Tenant, d.handler, d.input)
 	})
 }
 
+// AcceptInput is the service's, with the transaction's checks.
+func (t *txn) AcceptInput(location, tenant string, h handlers.Handler, input json.RawMessage) error {
+	return t.Service.AcceptInput(t.checks, location, tenant, h, input)
+}
+
 // AcceptInput refuses an input with which a run of h could not start.
-func (s *Service) AcceptInput(location, tenant string, h handlers.Handler, input json.RawMessage) error {
+func (s *Service) AcceptInput(checks *userschema.Checks, location, tenant string, h handlers.Handler, input json.RawMessage) error {
 	limit := s.limits.InputBytes
 	if h.Workflow != nil {
 		limit = min(limit, delegatedInputBytes)
@@ -91,7 +97,7 @@ func (s *Service) AcceptInput(location, tenant string, h handlers.Handler, input
 	if err := s.handlers.Allowed(tenant, h); err != nil {
 		return err
 	}
-	return s.schemas.Check(location, h.InputSchema, input)
+	return checks.For(tenant).Check(location, h.InputSchema, input)
 }
 
 // started is what the receipt of a start holds.
@@ -214,8 +220,13 @@ type Job struct {
 // StartJob starts a job in the call's namespace, for an operation that is op.Keyed and answers 202.
 // plan runs in the transaction that makes the run, and not at all for a repeat of the call.
 func (s *Service) StartJob(ctx context.Context, c *op.Call, plan func(tx pgx.Tx) (Job, error)) (Run, error) {
+	return s.StartCheckedJob(ctx, c, func(tx pgx.Tx, _ *userschema.Checks) (Job, error) { return plan(tx) })
+}
+
+// StartCheckedJob is StartJob for a plan that checks inputs against a user's schema. Such a plan may be called again.
+func (s *Service) StartCheckedJob(ctx context.Context, c *op.Call, plan func(pgx.Tx, *userschema.Checks) (Job, error)) (Run, error) {
 	return s.admit(ctx, c, func(t *txn) (draft, error) {
-		job, err := plan(t.tx)
+		job, err := plan(t.tx, t.checks)
 		if err != nil {
 			return draft{}, err
 		}

@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/op/userschema"
 )
 
 // txn is a transaction on one run and, after it, its descendants. Locks are
@@ -13,6 +14,7 @@ import (
 type txn struct {
 	*Service
 	tx     pgx.Tx
+	checks *userschema.Checks
 	writes pgx.Batch
 	runs   []*state
 	// created counts the runs that the transaction made, and cancelled the descendants that it cancelled.
@@ -28,22 +30,18 @@ type txn struct {
 
 // transact runs work in a transaction, once for the call's idempotency key if there is a call.
 // It then stores the states that work changed and, after the commit, tells whoever must know.
+// If work makes a slow check against a user's schema, the transaction is rolled back and work is run again after the check.
 func transact[T any](ctx context.Context, s *Service, c *op.Call, work func(*txn) (T, error)) (T, error) {
 	if c == nil {
 		c = &op.Call{}
 	}
-	t := &txn{Service: s}
-	out, err := op.Once(ctx, s.db, c, func(tx pgx.Tx) (out T, err error) {
-		t.tx = tx
-		if out, err = work(t); err != nil {
-			return out, err
-		}
-		if err := t.store(ctx); err != nil {
-			return out, err
-		}
-		return out, tx.SendBatch(ctx, &t.writes).Close()
+	var t *txn
+	var out T
+	err := s.schemas.Around(ctx, func(checks *userschema.Checks) (err error) {
+		t = &txn{Service: s, checks: checks}
+		out, err = attempt(ctx, t, c, work)
+		return err
 	})
-	t.deliver(err == nil)
 	if err != nil {
 		return out, err
 	}
@@ -60,6 +58,26 @@ func transact[T any](ctx context.Context, s *Service, c *op.Call, work func(*txn
 		}
 	}
 	return out, nil
+}
+
+func attempt[T any](ctx context.Context, t *txn, c *op.Call, work func(*txn) (T, error)) (T, error) {
+	out, err := op.Once(ctx, t.db, c, func(tx pgx.Tx) (out T, err error) {
+		t.tx = tx
+		if out, err = work(t); err != nil {
+			return out, err
+		}
+		if err := t.store(ctx); err != nil {
+			return out, err
+		}
+		if err := t.checks.Settled(); err != nil {
+			return out, err
+		}
+		return out, t.tx.SendBatch(ctx, &t.writes).Close()
+	})
+	if t.deliver(err == nil); err != nil {
+		t.reserved.cancel() // A worker's poll must not wait for a slow check.
+	}
+	return out, err
 }
 
 // change is transact for work that has no key and no outcome.

@@ -92,7 +92,7 @@ func (t *txn) prepareWait(ctx context.Context, r *state, location string, w *pro
 		w.Until, err = t.reserveRate(ctx, r, location+".throttle", *w.Throttle)
 	case w.Question != nil:
 		r.asked = append(r.asked, *w)
-		return t.schemas.AcceptQuestion(location+".question.schema", w.Question.Schema)
+		return t.checks.For(r.Tenant).AcceptQuestion(location+".question.schema", w.Question.Schema)
 	case r.Job != "" && watches(*w):
 		_, err = t.lock(ctx, w.Child.RunID)
 	case w.Child != nil && !inTime(*w, r.Now):

@@ -19,6 +19,7 @@ import (
 
 	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/op/userschema"
 	"github.com/tenure/tenure/internal/platform/postgres"
 	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/runs"
@@ -100,7 +101,7 @@ func (s *Service) start(ctx context.Context, c *op.Call, in request) (runs.Run, 
 		return runs.Run{}, err
 	}
 	ref := ledger.ProcedureRef{Tenant: c.Tenant, Namespace: c.Namespace, ID: in.ProcedureID}
-	return s.Runs.StartJob(ctx, c, func(tx pgx.Tx) (job runs.Job, err error) {
+	return s.Runs.StartCheckedJob(ctx, c, func(tx pgx.Tx, checks *userschema.Checks) (job runs.Job, err error) {
 		procedure, policy, err := ref.Read(ctx, tx)
 		if err == nil {
 			err = policy.RequireEvaluator(c.Actor(), ref)
@@ -112,7 +113,7 @@ func (s *Service) start(ctx context.Context, c *op.Call, in request) (runs.Run, 
 			ProcedureID: ref.ID, Handler: in.Handler, Phase: cmp.Or(in.Phase, ledger.Qualification),
 			Concurrency: cmp.Or(in.Concurrency, 8), ChildTimeoutSeconds: in.ChildTimeoutSeconds,
 		}
-		if p.HandlerVersion, err = s.checkCases(ctx, tx, c, in, &procedure); err != nil {
+		if p.HandlerVersion, err = s.checkCases(ctx, tx, checks, c, in, &procedure); err != nil {
 			return job, err
 		}
 		if err := requireNoneOpen(ctx, tx, ref); err != nil {
@@ -131,7 +132,7 @@ func (s *Service) start(ctx context.Context, c *op.Call, in request) (runs.Run, 
 }
 
 // checkCases refuses now what would otherwise stop the experiment halfway, and returns the handler's version.
-func (s *Service) checkCases(ctx context.Context, tx pgx.Tx, c *op.Call, in request, procedure *ledger.Procedure) (int, error) {
+func (s *Service) checkCases(ctx context.Context, tx pgx.Tx, checks *userschema.Checks, c *op.Call, in request, procedure *ledger.Procedure) (int, error) {
 	h, err := s.Handlers.Find(ctx, tx, c.Tenant, c.Namespace, in.Handler, in.HandlerVersion)
 	if err != nil {
 		return 0, err
@@ -139,7 +140,7 @@ func (s *Service) checkCases(ctx context.Context, tx pgx.Tx, c *op.Call, in requ
 	accept := func(i int, arm string) error {
 		input, err := childInput(procedure, in.Cases[i], arm)
 		if err == nil {
-			err = s.Runs.AcceptInput(fmt.Sprintf("cases[%d]", i), c.Tenant, h, input)
+			err = s.Runs.AcceptInput(checks, fmt.Sprintf("cases[%d]", i), c.Tenant, h, input)
 		}
 		return err
 	}
@@ -156,7 +157,11 @@ func (s *Service) checkCases(ctx context.Context, tx pgx.Tx, c *op.Call, in requ
 		}
 	}
 	// The candidate's input differs by the same instructions in every case, and they may be long.
-	return h.Version, accept(largest, candidate)
+	if err := accept(largest, candidate); err != nil {
+		return 0, err
+	}
+	// An attempt that is to be rolled back need not store the cases.
+	return h.Version, checks.Settled()
 }
 
 // requireNoneOpen makes other starts for the procedure wait until the transaction ends.

@@ -190,6 +190,15 @@ func TestExperimentIsRefusedBeforeAnythingRuns(t *testing.T) {
 	start(evaluator, nil).Want(202)
 }
 
+func TestCasesTooManyToCheckInATransactionAreAllChecked(t *testing.T) {
+	t.Parallel()
+	l := newLab(New(t), nil)
+	l.Do("PUT /v1/handlers/agent", `{"input_schema":{"properties":{"input":{"required":["baseline"]}}}}`).Want(200)
+	cases := casesOf("c", strings.Repeat("W", 3000))
+	l.Do(route+"experiments", request(append(cases, Object{"id": "x", "input": Object{}}))).Refused(400, "invalid_request", "cases[3000].input.baseline")
+	l.start(cases)
+}
+
 func TestStartingAgainRedrawsNothing(t *testing.T) {
 	t.Parallel()
 	l := newLab(NewWorking(t), Object{"min_trials": 100})

@@ -41,8 +41,8 @@ func AcceptToolInput(location string, schema []byte) error {
 }
 
 // AcceptQuestion refuses a schema that is not a flat form, which is all that MCP elicitation can show.
-func (c *Checker) AcceptQuestion(location string, schema []byte) error {
-	if err := c.Accept(location, schema); err != nil {
+func (s *Checks) AcceptQuestion(location string, schema []byte) error {
+	if err := s.Accept(location, schema); err != nil {
 		return err
 	}
 	form := shapeOf(schema)

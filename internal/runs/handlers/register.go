@@ -25,6 +25,8 @@ type Change struct {
 	Limits, Cron bool
 	// Highest is the highest version after the change, or nil if none is left.
 	Highest *Handler
+	// Checks are for a hook that checks a value against a schema.
+	Checks *userschema.Checks
 }
 
 // Hook does what follows from a change, in its transaction. An error undoes the change.
@@ -32,15 +34,21 @@ type Hook func(context.Context, pgx.Tx, Change) error
 
 // change runs write with all of a handler's versions locked, and then the hooks.
 func (s *Service) change(ctx context.Context, c *op.Call, name string, write func(pgx.Tx) error) error {
+	return s.schemas.Around(ctx, func(checks *userschema.Checks) error {
+		return s.tryChange(ctx, Change{Tenant: c.Tenant, Namespace: c.Namespace, Name: name, Checks: checks}, write)
+	})
+}
+
+func (s *Service) tryChange(ctx context.Context, change Change, write func(pgx.Tx) error) error {
+	tenant, namespace, name := change.Tenant, change.Namespace, change.Name
 	return pgx.BeginFunc(ctx, s.db, func(tx pgx.Tx) error {
-		change := Change{Tenant: c.Tenant, Namespace: c.Namespace, Name: name}
 		note := func() error {
 			return tx.QueryRow(ctx, `
 				SELECT $4 OR coalesce(bool_or(limits <> '[]'), false), $5 OR coalesce(bool_or(cron <> ''), false)
 				FROM handlers WHERE tenant = $1 AND namespace = $2 AND name = $3`,
-				c.Tenant, c.Namespace, name, change.Limits, change.Cron).Scan(&change.Limits, &change.Cron)
+				tenant, namespace, name, change.Limits, change.Cron).Scan(&change.Limits, &change.Cron)
 		}
-		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtextextended($1, 0))`, "handler "+c.Tenant+"/"+c.Namespace+"/"+name); err != nil {
+		if _, err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtextextended($1, 0))`, "handler "+tenant+"/"+namespace+"/"+name); err != nil {
 			return err
 		}
 		if err := note(); err != nil {
@@ -52,7 +60,7 @@ func (s *Service) change(ctx context.Context, c *op.Call, name string, write fun
 		if err := note(); err != nil || (!change.Limits && !change.Cron) {
 			return err
 		}
-		if h, err := s.Find(ctx, tx, c.Tenant, c.Namespace, name, 0); err == nil && !h.BuiltIn {
+		if h, err := s.Find(ctx, tx, tenant, namespace, name, 0); err == nil && !h.BuiltIn {
 			change.Highest = &h
 		} else if err != nil && !problem.Is(err, "not_found") {
 			return err
@@ -62,13 +70,13 @@ func (s *Service) change(ctx context.Context, c *op.Call, name string, write fun
 				return err
 			}
 		}
-		return nil
+		return change.Checks.Settled()
 	})
 }
 
 func (s *Service) register(ctx context.Context, c *op.Call, in registerInput) (Handler, error) {
 	h := Complete(c.Namespace, in.Handler, in.Registration)
-	if err := s.accept(c.Tenant, h); err != nil {
+	if err := s.accept(ctx, c.Tenant, h); err != nil {
 		return h, err
 	}
 	if err := s.acceptDispatch(ctx, c, h); err != nil {
@@ -107,7 +115,7 @@ func (s *Service) register(ctx context.Context, c *op.Call, in registerInput) (H
 	return s.withPolling(ctx, c.Tenant, h)
 }
 
-func (s *Service) accept(tenant string, h Handler) error {
+func (s *Service) accept(ctx context.Context, tenant string, h Handler) error {
 	if strings.HasPrefix(h.Name, "tenure") {
 		return problem.Invalid("handler", `names that begin with "tenure" are reserved`)
 	}
@@ -118,7 +126,7 @@ func (s *Service) accept(tenant string, h Handler) error {
 		if document == nil {
 			continue
 		}
-		if err := s.schemas.Accept(location, document); err != nil {
+		if err := s.schemas.Direct(ctx).Accept(location, document); err != nil {
 			return err
 		}
 	}

@@ -83,7 +83,7 @@ func (s *Service) put(ctx context.Context, c *op.Call, in putInput) (Schedule, e
 	}
 	h, err := s.Handlers.Find(ctx, s.DB, c.Tenant, c.Namespace, in.Handler, 0)
 	if err == nil {
-		err = s.accept(&r, h)
+		err = s.accept(s.Schemas.Direct(ctx), &r, h)
 	}
 	if err == nil {
 		err = s.Runs.RequireUpgraded(ctx)

@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/tenure/tenure/internal/access/authz"
+	"github.com/tenure/tenure/internal/op/userschema"
 	"github.com/tenure/tenure/internal/platform/postgres"
 	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/runs"
@@ -27,6 +28,7 @@ type Service struct {
 	DB       *pgxpool.Pool
 	Runs     *runs.Service
 	Handlers *handlers.Service
+	Schemas  *userschema.Checker
 	Temporal *temporal.Client
 	// Max bounds the schedules of one tenant.
 	Max int

@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/tenure/tenure/internal/op/userschema"
 	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/platform/token"
 	"github.com/tenure/tenure/internal/runs/handlers"
@@ -19,18 +20,18 @@ const (
 )
 
 // accept refuses a schedule that could start no run of h, and fills in its input if it has none.
-func (s *Service) accept(r *row, h handlers.Handler) error {
+func (s *Service) accept(checks *userschema.Checks, r *row, h handlers.Handler) error {
 	r.Handler, r.Since = h.Name, time.Now()
 	if _, err := r.timing(); err != nil {
 		return err
 	}
 	if r.Input == nil {
-		if r.Input = json.RawMessage("null"); s.Runs.AcceptInput("input", r.Tenant, h, r.Input) == nil {
+		if r.Input = json.RawMessage("null"); s.Runs.AcceptInput(checks, "input", r.Tenant, h, r.Input) == nil {
 			return nil
 		}
 		r.Input = json.RawMessage("{}")
 	}
-	return s.Runs.AcceptInput("input", r.Tenant, h, r.Input)
+	return s.Runs.AcceptInput(checks, "input", r.Tenant, h, r.Input)
 }
 
 // store makes or replaces a schedule, and reads it back into r. replacing is first shown the one that has r's name, if one does.
@@ -95,7 +96,7 @@ func (s *Service) Declare(ctx context.Context, tx pgx.Tx, change handlers.Change
 		Tenant: change.Tenant, Namespace: h.Namespace, Name: h.Name, Cron: h.Cron, Timezone: h.Timezone,
 		Overlap: skip, Declared: true, Subject: h.Subject, Credential: h.Credential,
 	}
-	if err := s.accept(&r, *h); err != nil {
+	if err := s.accept(change.Checks, &r, *h); err != nil {
 		if refusal := problem.As(err); refusal != nil && r.Input != nil {
 			return problem.Invalid("cron", "starts runs with no input, which the handler refuses (%s): give its parameters defaults", refusal.Detail)
 		}
