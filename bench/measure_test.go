@@ -27,7 +27,10 @@ func TestMain(m *testing.M) { testkit.MainDurable(m) }
 type work func(ctx context.Context, client int) error
 
 // rate returns how often a second the clients together finish w in one round.
-func rate(b *testing.B, clients int, w work) float64 {
+func rate(b *testing.B, clients int, w work) float64 { return rateUntil(b, clients, w, func() {}) }
+
+// rateUntil is rate for a round that is over only when settle returns.
+func rateUntil(b *testing.B, clients int, w work, settle func()) float64 {
 	b.Helper()
 	var done atomic.Int64
 	group, ctx := errgroup.WithContext(b.Context())
@@ -44,6 +47,7 @@ func rate(b *testing.B, clients int, w work) float64 {
 		})
 	}
 	testkit.Check(b, group.Wait())
+	settle()
 	return float64(done.Load()) / time.Since(start).Seconds()
 }
 
@@ -51,10 +55,16 @@ func rate(b *testing.B, clients int, w work) float64 {
 // to warm up, so that a change in the machine's speed falls on all alike.
 func rates(b *testing.B, clients int, loads ...work) []float64 {
 	b.Helper()
+	return ratesUntil(b, clients, func() {}, loads...)
+}
+
+// ratesUntil is rates for loads that leave work behind. Each round's time includes settle, which waits for that work.
+func ratesUntil(b *testing.B, clients int, settle func(), loads ...work) []float64 {
+	b.Helper()
 	samples := make([][]float64, len(loads))
 	for range *rounds + 1 {
 		for i, w := range loads {
-			samples[i] = append(samples[i], rate(b, clients, w))
+			samples[i] = append(samples[i], rateUntil(b, clients, w, settle))
 		}
 	}
 	medians := make([]float64, len(loads))

@@ -7,10 +7,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/worker"
@@ -53,42 +55,112 @@ var counter = tenure.NewHandler("count", tenure.Options{}, func(ctx *tenure.Cont
 	return n, err
 })
 
-func BenchmarkRunsBesideTemporal(b *testing.B) {
-	s := NewWorking(b)
-	bare := bareTemporal(b, s)
-	for _, steps := range []int{1, 10} {
-		for _, clients := range []int{1, 32} {
-			b.Run(fmt.Sprintf("steps=%d/clients=%d", steps, clients), func(b *testing.B) {
-				compare(b, clients, toSuccess(s.Client, "countdown", Object{"steps": steps}), bare(steps))
-			})
+// dbosPeer returns the load of a DBOS workflow. DBOS is a library, so the peer is a small HTTP server around it, on the same Postgres.
+func dbosPeer(b *testing.B) func(steps int) work {
+	program, address := filepath.Join(b.TempDir(), "dbos"), FreeAddress(b)
+	Equal(b, Run(b, exec.Command("go", "build", "-C", Root("bench", "peers"), "-o", program, "./dbos")).Code, 0)
+	Spawn(b, Command(nil, program, Database(b), address)).Await("listening")
+	return func(steps int) work {
+		return func(context.Context, int) error {
+			response, err := Client{T: b, URL: "http://" + address}.Try(fmt.Sprint("POST /run?steps=", steps), nil)
+			if err == nil && string(response.Body) != fmt.Sprint(steps) {
+				err = fmt.Errorf("DBOS answered %s", response.Body)
+			}
+			return err
 		}
 	}
 }
 
-// DBOS is a library, so the peer is a small HTTP server around it, on the same Postgres.
-func BenchmarkRunsBesideDBOS(b *testing.B) {
-	const clients = 16
+// awaitTemporal returns once Temporal has been told of every run of the stack, and their workflows have ended.
+func awaitTemporal(s *Stack) func() {
+	temporal, since := s.Temporal(), time.Time{}
+	return func() {
+		for unsent := true; unsent; time.Sleep(5 * time.Millisecond) {
+			Check(s.T, s.DB.QueryRow(s.T.Context(), `SELECT EXISTS (SELECT FROM run_commands)`).Scan(&unsent))
+		}
+		// Workflows are run about in the order that they start, so those of the last runs stand for all.
+		rows, _ := s.DB.Query(s.T.Context(), `SELECT id FROM runs WHERE created_at > $1 ORDER BY ended_at DESC LIMIT 16`, since)
+		ids, err := pgx.CollectRows(rows, pgx.RowTo[string])
+		Check(s.T, err)
+		for _, id := range ids {
+			Check(s.T, temporal.GetWorkflow(s.T.Context(), id, "").Get(s.T.Context(), nil))
+		}
+		since = time.Now()
+	}
+}
+
+// asking is a user's Go handler that does a step after a question, and says when that step began.
+var asking = tenure.NewHandler("ask", tenure.Options{}, func(ctx *tenure.Context, _ any) (time.Time, error) {
+	if _, err := tenure.Ask[struct{}](ctx, "go", "Go on?"); err != nil {
+		return time.Time{}, err
+	}
+	return tenure.Step(ctx, "next", func(context.Context) (time.Time, error) { return time.Now(), nil })
+})
+
+func BenchmarkRunsBesidePeers(b *testing.B) {
+	const clients = 32
 	s := NewWorking(b)
-	s.ServeWith(tenure.Worker{Concurrency: clients}, counter)
-	program, address := filepath.Join(b.TempDir(), "dbos"), FreeAddress(b)
-	Equal(b, Run(b, exec.Command("go", "build", "-C", Root("bench", "peers"), "-o", program, "./dbos")).Code, 0)
-	Spawn(b, Command(nil, program, Database(b), address)).Await("listening")
+	s.ServeWith(tenure.Worker{Concurrency: clients}, counter, asking)
+	Spawn(b, Python(b, s.Env(), Root("bench/testdata/countdown.py"))).Await("serving")
+	bare, dbos, caughtUp := bareTemporal(b, s), dbosPeer(b), awaitTemporal(s)
+	names := []string{"go", "python", "built-in", "dbos", "temporal"}
+	loads := func(steps int) []work {
+		return []work{
+			toSuccess(s.Client, "count", steps), toSuccess(s.Client, "counter", Object{"steps": steps}),
+			toSuccess(s.Client, "countdown", Object{"steps": steps}), dbos(steps), bare(steps),
+		}
+	}
+	b.Run("latency", func(b *testing.B) {
+		ms := map[string][]float64{}
+		timed := func(name string, w func() time.Duration) {
+			time.Sleep(50 * time.Millisecond)
+			ms[name] = append(ms[name], w().Seconds()*1000)
+			caughtUp()
+		}
+		for range 41 {
+			for i, w := range loads(1) {
+				timed(names[i], func() time.Duration {
+					began := time.Now()
+					Check(b, w(b.Context(), 0))
+					return time.Since(began)
+				})
+			}
+			id := s.Start("ask", nil)
+			s.Reaches(id, "waiting")
+			Eventually(b, "Temporal has been told", func() bool { return count(s, `SELECT count(*) FROM run_commands`) == 0 })
+			timed("answer-to-step", func() time.Duration {
+				var stepBegan time.Time
+				began := time.Now()
+				s.Do("POST /v1/runs/"+id+"/answers", Object{"question_id": "go", "action": "accept", "payload": Object{}}).Want(202)
+				s.Ended(id, "succeeded").Decode("result", &stepBegan)
+				return stepBegan.Sub(began)
+			})
+		}
+		figures := map[string]float64{}
+		for name, all := range ms {
+			figures[name+"-ms"] = slices.Sorted(slices.Values(all))[len(all)/2]
+		}
+		report(b, figures)
+	})
 	for _, steps := range []int{1, 10, 100} {
 		b.Run(fmt.Sprint("steps=", steps), func(b *testing.B) {
-			r := rates(b, clients, toSuccess(s.Client, "countdown", Object{"steps": steps}), toSuccess(s.Client, "count", steps), func(context.Context, int) error {
-				response, err := s.At("http://"+address).Try(fmt.Sprint("POST /run?steps=", steps), nil)
-				if err == nil && string(response.Body) != fmt.Sprint(steps) {
-					err = fmt.Errorf("DBOS answered %s", response.Body)
-				}
-				return err
-			})
-			b.ReportMetric(0, "ns/op")
-			for i, name := range []string{"built-in", "go-over-http", "dbos"} {
-				b.ReportMetric(r[i]*float64(steps), name+"-steps/s")
+			compared := loads(steps)
+			if steps == 100 {
+				compared = compared[:4] // One round of bare Temporal would take a minute.
 			}
-			b.ReportMetric(r[0]/r[2], "ratio")
+			figures := map[string]float64{}
+			for i, r := range ratesUntil(b, clients, caughtUp, compared...) {
+				figures[names[i]+"-runs/s"] = r
+			}
+			report(b, figures)
 		})
 	}
+}
+
+// count runs a query for one number.
+func count(s *Stack, sql string) (n int) {
+	Check(s.T, s.DB.QueryRow(s.T.Context(), sql).Scan(&n))
+	return n
 }
 
 // stocked returns an installation that holds that many ended runs, all copies of a real one, and an id among them.

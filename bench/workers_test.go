@@ -15,9 +15,6 @@ import (
 
 var waitingRuns = flag.Int("waiting", 5000, "how many runs wait in BenchmarkWorkersWaitingRuns")
 
-// workerClients each keep one run in flight. A worker has a slot for each.
-const workerClients = 16
-
 // toSuccess starts a run and waits for its end.
 func toSuccess(c Client, handler string, input any) work {
 	return func(context.Context, int) error {
@@ -30,25 +27,6 @@ func toSuccess(c Client, handler string, input any) work {
 		}
 		return err
 	}
-}
-
-// The baselines are built-in handlers, which need no HTTP: countdown does the same work, and echo none.
-func BenchmarkWorkersPythonOneStep(b *testing.B) {
-	s := NewWorking(b)
-	Spawn(b, Python(b, s.Env(), Root("bench/testdata/countdown.py"))).Await("serving")
-	python := toSuccess(s.Client, "counter", Object{"steps": 1})
-	for _, builtIn := range []string{"countdown", "echo"} {
-		b.Run(builtIn, func(b *testing.B) {
-			compare(b, workerClients, python, toSuccess(s.Client, builtIn, Object{"steps": 1}))
-		})
-	}
-}
-
-// The baseline is a workflow with an activity for each step, on the same Temporal.
-func BenchmarkWorkersGoTenSteps(b *testing.B) {
-	s := NewWorking(b)
-	s.ServeWith(tenure.Worker{Concurrency: workerClients}, counter)
-	compare(b, workerClients, toSuccess(s.Client, "count", 10), bareTemporal(b, s)(10))
 }
 
 // The baseline is the latency of a run of the same handler before any waited.

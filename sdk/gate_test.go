@@ -26,7 +26,7 @@ func newGate(t *testing.T, target string) *gate {
 			g.refused.Store(r.URL.Path, true)
 			panic(http.ErrAbortHandler)
 		}
-		if r.URL.Path == "/v1/leases" {
+		if r.URL.Path == "/v1/leases/poll" {
 			g.polls.Add(1)
 			defer g.polls.Add(-1)
 		}

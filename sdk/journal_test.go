@@ -38,6 +38,8 @@ type action struct {
 	Payload             any
 	Cancel              bool
 	TimeOut             bool `json:"time_out"`
+	// Outage notes its word, and answers the run's calls with "unavailable" until the worker has repeated them for longer than the lease.
+	Outage string
 	// Together are done while no worker can have the run.
 	Together []action
 }
@@ -59,20 +61,48 @@ type expectation struct {
 	// Children are their statuses, sorted.
 	Children       []string
 	ChildrenAtOnce int `json:"children_at_once"`
+	// Triggered is the result of the run that this one's end starts.
+	Triggered string
 }
 
 // traffic is what the workers' calls have shown of each run.
 type traffic struct {
 	mu                  sync.Mutex
 	fetched, heartbeats map[string]int
+	// outages holds, for each run that is in one, when each path was called.
+	outages map[string]map[string][]time.Time
 }
 
-func (f *traffic) observe(call leaseCall) {
+func (f *traffic) observe(call leaseCall) (outage bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.fetched[call.runID] += len(call.answer); call.answer != nil && strings.HasSuffix(call.path, "/heartbeat") {
 		f.heartbeats[call.runID]++
 	}
+	calls, outage := f.outages[call.runID]
+	if outage && call.answer == nil {
+		calls[call.path] = append(calls[call.path], time.Now())
+	}
+	return outage
+}
+
+func (f *traffic) beginOutage(runID string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.outages[runID] = map[string][]time.Time{}
+}
+
+// endOutage does so, and reports it, once heartbeats and records have each been refused for that long.
+func (f *traffic) endOutage(runID string, length time.Duration) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, path := range []string{"/v1/leases/heartbeat", "/v1/leases/journal"} {
+		if at := f.outages[runID][path]; len(at) == 0 || at[len(at)-1].Sub(at[0]) <= length {
+			return false
+		}
+	}
+	delete(f.outages, runID)
+	return true
 }
 
 func (f *traffic) of(runID string) (fetched, heartbeats int) {
@@ -90,10 +120,9 @@ func TestJournalScenarios(t *testing.T) {
 	Check(t, decoder.Decode(&scenarios))
 
 	eachJournalWorker(t, func(t *testing.T, command func([]string) *exec.Cmd) {
-		s, seen := NewWorking(t), &traffic{fetched: map[string]int{}, heartbeats: map[string]int{}}
+		s, seen := NewWorking(t), &traffic{fetched: map[string]int{}, heartbeats: map[string]int{}, outages: map[string]map[string][]time.Time{}}
 		s.Do("PUT /v1/handlers/nobody", Object{}).Want(200)
-		worker := Spawn(t, command([]string{"TENURE_URL=" + tap(t, s.URL, seen.observe), "TENURE_API_KEY=" + s.Key}))
-		awaitHandler(s.Client, worker, "double")
+		worker := spawnTapped(s, command, seen.observe)
 		// They mostly wait, so all run at once, whatever -parallel says.
 		var all sync.WaitGroup
 		for _, scenario := range scenarios {
@@ -104,7 +133,6 @@ func TestJournalScenarios(t *testing.T) {
 				t.Run(scenario.Name, func(t *testing.T) {
 					p := play{Stack: new(*s), log: newEffectLog(t), seen: seen, worker: worker}
 					p.T = t
-					awaitHandler(p.Client, worker, scenario.Name)
 					p.id = p.Start(scenario.Name, Object{"log": p.log})
 					defer func() {
 						if t.Failed() {
@@ -119,6 +147,9 @@ func TestJournalScenarios(t *testing.T) {
 			})
 		}
 		all.Wait()
+		Equal(t, s.Do("GET /v1/handlers/leap_day", nil).Raw("limits"), `[{"active":1,"by":"customer"},{"running":5}]`)
+		schedule := s.Do("GET /v1/schedules/leap_day", nil).Want(200)
+		Equal(t, schedule.Text("cron")+" "+schedule.Text("timezone"), "0 2 29 2 * Europe/Paris")
 		Equal(t, worker.Alive(), true)
 	})
 }
@@ -150,6 +181,19 @@ func (p play) until(what string, reached func(runs.Run) bool) {
 	})
 }
 
+// untilSeen is until for what the test can see without the server, which it asks only once a second.
+func (p play) untilSeen(what string, reached func() bool) {
+	p.T.Helper()
+	p.until(what, func(runs.Run) bool {
+		for began := time.Now(); time.Since(began) < time.Second; time.Sleep(25 * time.Millisecond) {
+			if reached() {
+				return true
+			}
+		}
+		return false
+	})
+}
+
 func (p play) do(a action) {
 	p.T.Helper()
 	post := func(route string, body any) { p.Do("POST /v1/runs/"+p.id+"/"+route, body).Want(202) }
@@ -165,10 +209,10 @@ func (p play) do(a action) {
 			return slices.Equal(slices.Sorted(slices.Values(keys)), a.Open)
 		})
 	case a.Effect != "":
-		p.until("it notes "+a.Effect, func(runs.Run) bool { return slices.Contains(p.log.lines(), a.Effect) })
+		p.untilSeen("it notes "+a.Effect, func() bool { return slices.Contains(p.log.lines(), a.Effect) })
 	case a.Heartbeat:
 		_, before := p.seen.of(p.id)
-		p.until("a heartbeat", func(runs.Run) bool { _, now := p.seen.of(p.id); return now > before })
+		p.untilSeen("a heartbeat", func() bool { _, now := p.seen.of(p.id); return now > before })
 	case a.DueIn != 0:
 		run := p.run()
 		left := run.Waiting[0].Until.Sub(run.UpdatedAt).Seconds()
@@ -183,6 +227,11 @@ func (p play) do(a action) {
 		post("cancel", nil)
 	case a.TimeOut:
 		p.ExpireRun(p.id)
+	case a.Outage != "":
+		p.seen.beginOutage(p.id)
+		Check(p.T, p.log.note(a.Outage))
+		lease := 10 * time.Second
+		p.untilSeen("the outage has outlasted the lease", func() bool { return p.seen.endOutage(p.id, lease) })
 	case a.Together != nil:
 		p.Reschedule(p.id, `not_before = now() + interval '1 hour'`)
 		for _, each := range a.Together {
@@ -220,6 +269,11 @@ func (p play) check(want expectation) {
 	}
 	if fetched, _ := p.seen.of(p.id); want.FetchedUnder > 0 && fetched >= want.FetchedUnder {
 		t.Fatalf("the worker fetched %d bytes", fetched)
+	}
+	if want.Triggered != "" {
+		started := p.Do("GET /v1/runs?tag=trigger:"+p.id, nil).Want(200).Each("items", "id")
+		Equal(t, len(started), 1)
+		Equal(t, p.Ended(started[0], "succeeded").Text("result"), want.Triggered+" "+p.id)
 	}
 	p.checkHistory(want)
 	p.checkChildren(want)

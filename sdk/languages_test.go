@@ -11,8 +11,11 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
+	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 	. "github.com/tenure/tenure/internal/test/testkit"
 )
 
@@ -56,31 +59,43 @@ type leaseCall struct {
 	answer []byte
 }
 
-// tap returns the URL of a proxy that tells of each call on a run's lease, before it is passed on and when it has been answered.
-func tap(t *testing.T, target string, observe func(leaseCall)) string {
-	forward := forwarder(t, target)
-	runOf := func(body []byte) string {
-		var ref struct {
-			Token string `json:"lease_token"`
-		}
-		_ = json.Unmarshal(body, &ref)
-		runID, _, _ := strings.Cut(ref.Token, ".")
+// tap returns the URL of a proxy that tells of each call on a run's lease, before it is passed on and when it has been
+// answered, and of each lease that a poll brings. Before a call, observe may have it answered as in an outage.
+func tap(t testing.TB, target string, observe func(leaseCall) (outage bool)) (url string, polled *atomic.Bool) {
+	forward, polled := forwarder(t, target), new(atomic.Bool)
+	runOf := func(token string) string {
+		runID, _, _ := strings.Cut(token, ".")
 		return runID
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/v1/leases/poll" {
+			polled.Store(true)
+		}
 		body, _ := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(bytes.NewReader(body))
-		call := leaseCall{path: r.URL.Path, runID: runOf(body)}
-		if call.runID != "" {
-			observe(call)
+		var ref protocol.Ref
+		_ = json.Unmarshal(body, &ref)
+		call, answer := leaseCall{path: r.URL.Path, runID: runOf(ref.Token)}, httptest.NewRecorder()
+		outage := call.runID != "" && observe(call)
+		// A heartbeat is passed on in an outage too, in place of the server's sparing the lease.
+		if !outage || strings.HasSuffix(call.path, "/heartbeat") {
+			Forward(forward, answer, r)
 		}
-		answer := httptest.NewRecorder()
-		Forward(forward, answer, r)
-		if call.answer = append([]byte{}, answer.Body.Bytes()...); call.runID == "" {
-			call.runID = runOf(call.answer)
+		if outage {
+			w.Header().Set("Content-Type", "application/problem+json")
+			w.WriteHeader(http.StatusServiceUnavailable)
+			_ = json.NewEncoder(w).Encode(problem.New(http.StatusServiceUnavailable, "unavailable", "the database is not answering: try again"))
+			return
 		}
-		if call.runID != "" {
+		if call.answer = append([]byte{}, answer.Body.Bytes()...); call.runID != "" {
 			observe(call)
+		} else {
+			var result struct{ Leases []json.RawMessage }
+			_ = json.Unmarshal(call.answer, &result)
+			for _, lease := range result.Leases {
+				_ = json.Unmarshal(lease, &ref)
+				observe(leaseCall{path: call.path, runID: runOf(ref.Token), answer: lease})
+			}
 		}
 		w.Header().Set("Content-Type", answer.Header().Get("Content-Type"))
 		w.WriteHeader(answer.Code)
@@ -90,7 +105,7 @@ func tap(t *testing.T, target string, observe func(leaseCall)) string {
 		server.CloseClientConnections()
 		server.Close()
 	})
-	return server.URL
+	return server.URL, polled
 }
 
 // effectLog is the file in which a handler notes what it does.
@@ -117,13 +132,16 @@ func (l effectLog) lines() []string {
 	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
 }
 
-// awaitHandler returns once a worker has registered a handler.
-func awaitHandler(c Client, worker *Process, name string) {
-	c.T.Helper()
-	Eventually(c.T, "the worker serves "+name, func() bool {
+// spawnTapped starts a worker behind a tap, and returns once it polls, which it does when all its handlers are registered.
+func spawnTapped(s *Stack, command func([]string) *exec.Cmd, observe func(leaseCall) bool) *Process {
+	s.T.Helper()
+	url, polled := tap(s.T, s.URL, observe)
+	worker := Spawn(s.T, command([]string{"TENURE_URL=" + url, "TENURE_API_KEY=" + s.Key}))
+	Eventually(s.T, "the worker polls", func() bool {
 		if !worker.Alive() {
-			c.T.Fatal("the worker has ended")
+			s.T.Fatal("the worker has ended")
 		}
-		return c.Do("GET /v1/handlers/"+name, nil).Status == http.StatusOK
+		return polled.Load()
 	})
+	return worker
 }

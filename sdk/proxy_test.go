@@ -69,7 +69,7 @@ func newProxy(t *testing.T, s *Stack) *proxy {
 }
 
 // forwarder passes requests on, and hangs up where it has no answer.
-func forwarder(t *testing.T, to string) *httputil.ReverseProxy {
+func forwarder(t testing.TB, to string) *httputil.ReverseProxy {
 	target, err := url.Parse(to)
 	Check(t, err)
 	return &httputil.ReverseProxy{

@@ -73,7 +73,7 @@ type cutter struct {
 	byRun map[string]*program
 }
 
-func (c *cutter) observe(call leaseCall) {
+func (c *cutter) observe(call leaseCall) (outage bool) {
 	c.mu.Lock()
 	p := c.byRun[call.runID]
 	cut := p != nil && strings.HasSuffix(call.path, "/journal") && p.cuts < mostCuts && p.random.IntN(8) == 0
@@ -87,7 +87,7 @@ func (c *cutter) observe(call leaseCall) {
 		if _, err = c.DB.Exec(ctx, `UPDATE runs SET lease_expires_at = now() WHERE id = $1 AND lease_hash IS NOT NULL`, call.runID); err == nil {
 			_ = c.wake(call.runID) // The run may have ended.
 		}
-	case p != nil && call.path == "/v1/leases":
+	case p != nil && call.path == "/v1/leases/poll":
 		rows, _ := c.DB.Query(ctx, `SELECT key FROM run_checkpoints WHERE run_id = $1 AND by_worker`, call.runID)
 		var finished []string
 		if finished, err = pgx.CollectRows(rows, pgx.RowTo[string]); err == nil {
@@ -97,6 +97,7 @@ func (c *cutter) observe(call leaseCall) {
 	if err != nil {
 		c.T.Error(err)
 	}
+	return false
 }
 
 func TestRandomHandlersSeeTheSameOnEveryPass(t *testing.T) {
@@ -106,8 +107,7 @@ func TestRandomHandlersSeeTheSameOnEveryPass(t *testing.T) {
 		c := &cutter{Stack: s, byRun: map[string]*program{}, wake: func(id string) error {
 			return temporal.SignalWorkflow(context.Background(), id, "", workflows.WakeSignal, nil)
 		}}
-		worker := Spawn(t, command([]string{"TENURE_URL=" + tap(t, s.URL, c.observe), "TENURE_API_KEY=" + s.Key}))
-		awaitHandler(s.Client, worker, "program")
+		spawnTapped(s, command, c.observe)
 
 		var all []*program
 		for i := range *programs {

@@ -16,6 +16,21 @@ const scenarioFolder = "sdk/testdata/scenario"
 
 var goScenario = sync.OnceValues(func() (string, error) { return Build(scenarioFolder) })
 
+var scenarioWorkers = map[string]func(*testing.T, []string) *exec.Cmd{
+	"go": func(t *testing.T, env []string) *exec.Cmd {
+		binary, err := goScenario()
+		Check(t, err)
+		return Command(env, binary)
+	},
+	"python": func(t *testing.T, env []string) *exec.Cmd {
+		return Python(t, env, "-S", Root(scenarioFolder, "worker.py"))
+	},
+	"typescript": func(t *testing.T, env []string) *exec.Cmd {
+		NodeProject(t, scenarioFolder)
+		return Node(t, env, filepath.Join(scenarioFolder, "worker.mjs"))
+	},
+}
+
 // scenario is a run of the same handler in any language: steps a and b, a question, and steps c, d and e.
 type scenario struct {
 	*Stack
@@ -26,20 +41,7 @@ type scenario struct {
 
 func inEachLanguage(t *testing.T, test func(*testing.T, scenario)) {
 	t.Parallel()
-	for language, command := range map[string]func(*testing.T, []string) *exec.Cmd{
-		"go": func(t *testing.T, env []string) *exec.Cmd {
-			binary, err := goScenario()
-			Check(t, err)
-			return Command(env, binary)
-		},
-		"python": func(t *testing.T, env []string) *exec.Cmd {
-			return Python(t, env, "-S", Root(scenarioFolder, "worker.py"))
-		},
-		"typescript": func(t *testing.T, env []string) *exec.Cmd {
-			NodeProject(t, scenarioFolder)
-			return Node(t, env, filepath.Join(scenarioFolder, "worker.mjs"))
-		},
-	} {
+	for language, command := range scenarioWorkers {
 		t.Run(language, func(t *testing.T) {
 			t.Parallel()
 			test(t, scenario{NewWorking(t), command, t, t.TempDir()})
@@ -107,7 +109,7 @@ func TestSIGTERMFinishesTheStepAndGivesTheRunBack(t *testing.T) {
 	})
 }
 
-func TestWorkerOutlastsItsFrontend(t *testing.T) {
+func TestWorkerOutlastsItsFrontendButNotItsKey(t *testing.T) {
 	inEachLanguage(t, func(t *testing.T, s scenario) {
 		front := newGate(t, s.URL)
 		front.shut()
@@ -121,5 +123,12 @@ func TestWorkerOutlastsItsFrontend(t *testing.T) {
 		front.awaitRefused("/v1/leases/journal")
 		front.open()
 		s.completes(id, "abcde")
+
+		front.awaitPolls(true)
+		_, err := s.DB.Exec(t.Context(), `UPDATE api_keys SET revoked_at = now() WHERE subject = 'worker'`)
+		Check(t, err)
+		id = s.Start("scenario", Object{"dir": s.dir})
+		Equal(t, worker.Wait(), 1)
+		Equal(t, s.Run(id).Text("status"), "queued")
 	})
 }

@@ -150,6 +150,9 @@ func TestRESTAndMCPDecideAlikeForEveryTool(t *testing.T) {
 				if made["run_id"] != nil {
 					made["run_id"] = s.Do("POST /v1/runs", Object{"handler": "echo", "start_at": time.Now().Add(time.Hour)}).Text("id")
 				}
+				if made["schedule"] != nil {
+					s.Do(fmt.Sprint("PUT /v1/schedules/", made["schedule"]), Object{"handler": "echo", "cron": "@yearly", "paused": true}).Want(200)
+				}
 				if made["handler"] != nil {
 					made["handler"] = "echo"
 				}
@@ -182,7 +185,7 @@ func expected(e tool, who string) []string {
 		return []string{"unauthenticated"}
 	case who == "allowed" || e.Capabilities[0] == "authenticated":
 		return []string{"let through", "not found"}
-	case who == "wrong handler" && (e.ID == "list_runs" || e.ID == "list_handlers"):
+	case who == "wrong handler" && slices.Contains([]string{"list_runs", "list_handlers", "list_schedules"}, e.ID):
 		return []string{"let through"} // These list what the grant covers.
 	}
 	return []string{"forbidden"}

@@ -107,7 +107,7 @@ func (o owned) arguments(e tool) Object {
 	return arguments
 }
 
-// rows returns every row of the database as text. Traces are left out, since they are written late.
+// rows returns every row of the database as text. Traces and the pulse are left out, since they are written in the background.
 func rows(s *Stack) []string {
 	texts := func(sql string) []string {
 		found, _ := s.DB.Query(s.T.Context(), sql)
@@ -117,7 +117,7 @@ func rows(s *Stack) []string {
 	}
 	return texts(strings.Join(texts(`
 		SELECT format('SELECT %L || t::text FROM %I t', tablename, tablename) FROM pg_tables
-		WHERE schemaname = current_schema() AND tablename <> 'traces'`), " UNION ALL "))
+		WHERE schemaname = current_schema() AND tablename NOT IN ('traces', 'pulse')`), " UNION ALL "))
 }
 
 // generated matches what differs between two equal answers: times and random ids.

@@ -1,16 +1,15 @@
-"""The work of the built-in handler countdown, in a Python worker."""
+"""A handler that does as many steps as its input says."""
 
 from tenure import Context, Worker
 
-worker = Worker(concurrency=16)
+worker = Worker(concurrency=32)
 
 
 @worker.handler
-def counter(ctx: Context, steps: int) -> dict[str, int]:
-    for i in range(1, steps + 1):
-        ctx.step(f"step-{i}", int, steps - i)
-        ctx.progress(i / steps, f"step {i} of {steps}")
-    return {"steps": steps}
+def counter(ctx: Context, steps: int) -> int:
+    for i in range(steps):
+        ctx.step(f"step-{i}", int, i)
+    return steps
 
 
 worker.run()

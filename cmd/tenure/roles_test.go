@@ -55,7 +55,7 @@ func resumed(c Client, id, interruption string) {
 	c.T.Helper()
 	c.Ended(id, "succeeded")
 	history := c.History(id)
-	Contains(c.T, history, interruption+" attempt_started")
+	Contains(c.T, history, " "+interruption+" attempt_started")
 	before, _, _ := strings.Cut(history, interruption)
 	Equal(c.T, strings.Count(history, "step"), max(8, strings.Count(before, "step")))
 }

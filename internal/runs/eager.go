@@ -30,9 +30,10 @@ const (
 func (s *Service) awaitEagerSlot(ctx context.Context, tenant, name string) *reservation {
 	s.matcher.mu.Lock()
 	q := s.matcher.queues[name]
-	going := q != nil && time.Since(q.eagerAt) < eagerStreak
+	// A burst on an idle queue begins before any streak does.
+	going := q != nil && (time.Since(q.eagerAt) < eagerStreak || (!q.backlog && q.freeSlots() > 0))
 	s.matcher.mu.Unlock()
-	if !going {
+	if _, keepingUp := s.outbox.lag(tenant); !going || !keepingUp {
 		return nil
 	}
 	s.outbox.awaitRoom(ctx, tenant, longestEagerWait)
@@ -41,7 +42,7 @@ func (s *Service) awaitEagerSlot(ctx context.Context, tenant, name string) *rese
 		return nil
 	}
 	// Going through Temporal would take as long.
-	return s.matcher.reserve(ctx, name, min(max(lag, repollTime/2), longestEagerWait))
+	return s.matcher.reserve(ctx, name, min(max(lag, repollTime), longestEagerWait))
 }
 
 func (t *txn) leaseEagerly(ctx context.Context) error {

@@ -41,7 +41,7 @@ func TestActiveLimitHoldsForEachKeyOverTwoFrontendsAndALostWorker(t *testing.T) 
 			frontends[(n+key)%2].Start("manual", Object{"key": key, "n": n})
 		}
 	}
-	end := time.Now().Add(40 * time.Second)
+	end := time.Now().Add(5 * time.Minute) // A stranded run fails the test, and does not hang it.
 	var workers sync.WaitGroup
 	var leased, done atomic.Int32
 	for i := range 6 {

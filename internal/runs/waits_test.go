@@ -60,12 +60,13 @@ func TestEventsAreSeenOnceAndInOrderAcrossRollovers(t *testing.T) {
 	s := NewWorking(t, func(s *server.Settings) { s.Temporal.RolloverEvents = 10 })
 	s.Serve(collect)
 	id, want := s.Start("collect", 200), make([]int, 200)
+	other := s.Frontend() // No worker polls it, so each wait that it ends goes through the workflow.
 	for i := range want {
 		// Some events find their wait open, and some come before it.
 		if want[i] = i; i%20 == 0 {
 			s.Reaches(id, "waiting")
 		}
-		raise(s.Client, id, i).Want(202)
+		raise(other, id, i).Want(202)
 	}
 	var got []int
 	s.Ended(id, "succeeded").Decode("result", &got)

@@ -5,7 +5,8 @@
 //
 // A handler is a function from one type to another. [NewHandler] derives its input
 // and output schemas from those types: a field is required unless it is omitempty
-// or omitzero, and a jsonschema tag describes it.
+// or omitzero, and a jsonschema tag describes it. Its [Options] can bound its runs
+// with a [Limit], and start them on a schedule or by a [Trigger].
 //
 // # Steps
 //
@@ -17,7 +18,7 @@
 //
 // # Waits
 //
-// [Sleep], [WaitForEvent], [Ask], [Child] and their kin block only their own goroutine.
+// [Sleep], [Throttle], [WaitForEvent], [Ask], [Child] and their kin block only their own goroutine.
 // Once the whole handler is waiting they return [ErrInterrupted]. Return it like any
 // error. The run then holds no worker, for days if need be, and is called again when a
 // wait is over. A handler that drops the error loses nothing: no later step runs in that pass.

@@ -17,10 +17,14 @@ var errDeclined = errors.New("the card was declined")
 func charge(context.Context) (string, error)  { return "", errDeclined }
 func invoice(context.Context) (string, error) { return "invoice 1", nil }
 
-func serve[In, Out any](name string, fn func(*tenure.Context, In) (Out, error)) {
-	if err := (tenure.Worker{}).Run(context.Background(), tenure.NewHandler(name, tenure.Options{}, fn)); err != nil {
+func run(handler tenure.Handler) {
+	if err := (tenure.Worker{}).Run(context.Background(), handler); err != nil {
 		log.Print(err)
 	}
+}
+
+func serve[In, Out any](name string, fn func(*tenure.Context, In) (Out, error)) {
+	run(tenure.NewHandler(name, tenure.Options{}, fn))
 }
 
 func ExampleStep() {
@@ -66,4 +70,40 @@ func ExampleChildren() {
 	serve("summarise_all", func(ctx *tenure.Context, pages []string) ([]string, error) {
 		return tenure.Children[string](ctx, "pages", "summarise", pages, tenure.Concurrency(20))
 	})
+}
+
+func ExampleThrottle() {
+	payments := tenure.Rate{Name: "payments", Limit: 50, Per: time.Second}
+	serve("pay", func(ctx *tenure.Context, _ any) (string, error) {
+		if err := tenure.Throttle(ctx, "turn", payments, 1); err != nil {
+			return "", err
+		}
+		return tenure.Step(ctx, "card", charge)
+	})
+}
+
+func ExampleLimit() {
+	type order struct {
+		Customer string `json:"customer"`
+	}
+	options := tenure.Options{Limits: []tenure.Limit{{Active: 1, By: "customer"}, {Running: 20}}}
+	run(tenure.NewHandler("pay", options, func(ctx *tenure.Context, _ order) (string, error) {
+		return tenure.Step(ctx, "card", charge)
+	}))
+}
+
+func ExampleTrigger() {
+	options := tenure.Options{On: []tenure.Trigger{{Event: "run.failed", Handler: "pay"}}}
+	run(tenure.NewHandler("alert", options, func(ctx *tenure.Context, failed tenure.TriggerInput) (int, error) {
+		return tenure.Step(ctx, "tell", func(context.Context) (int, error) {
+			return fmt.Println("run", failed.RunID, "failed:", failed.Error.Message)
+		})
+	}))
+}
+
+func ExampleOptions_cron() {
+	options := tenure.Options{Cron: "0 2 * * *", Timezone: "Europe/Paris"}
+	run(tenure.NewHandler("nightly_invoice", options, func(ctx *tenure.Context, _ any) (string, error) {
+		return tenure.Step(ctx, "invoice", invoice)
+	}))
 }

@@ -35,6 +35,15 @@ type Options struct {
 	// StepRetry is the policy of every step that has none of its own. Default: one try.
 	StepRetry Retry
 
+	// Limits hold a run back until each has room for it.
+	Limits []Limit
+	// On lists what starts a run. The worker's key needs run_start on this handler, and run_read on what it watches.
+	On []Trigger
+	// Cron starts a run at those times, such as "0 2 * * *". The worker's key needs run_start on this handler.
+	Cron string
+	// Timezone is that of Cron, such as "Europe/Paris". Default UTC.
+	Timezone string
+
 	// InputSchema and OutputSchema replace the JSON Schemas that the types give.
 	InputSchema, OutputSchema json.RawMessage
 }
@@ -43,11 +52,17 @@ type Options struct {
 // json.RawMessage has no schema. It panics if either type cannot be JSON.
 func NewHandler[In, Out any](name string, options Options, fn func(*Context, In) (Out, error)) Handler {
 	registration := protocol.Registration{
-		Version: options.Version, Description: options.Description, MCP: options.MCP,
+		Version: options.Version, Description: options.Description, MCP: options.MCP, Cron: options.Cron, Timezone: options.Timezone,
 		InputSchema: options.InputSchema, OutputSchema: options.OutputSchema, LeaseSeconds: options.Lease.Seconds(),
 		Retry: protocol.RetryPolicy{
 			MaxAttempts: options.MaxAttempts, InitialSeconds: options.InitialBackoff.Seconds(), MaxSeconds: options.MaxBackoff.Seconds(),
 		},
+	}
+	for _, limit := range options.Limits {
+		registration.Limits = append(registration.Limits, protocol.Limit(limit))
+	}
+	for _, trigger := range options.On {
+		registration.On = append(registration.On, protocol.Trigger(trigger))
 	}
 	if registration.InputSchema == nil {
 		registration.InputSchema = mustSchema[In](name, false)

@@ -54,6 +54,20 @@ func Sleep(ctx *Context, key string, d time.Duration) error {
 	return err
 }
 
+// Rate allows Limit to be spent in each period of Per. The runs of a namespace share it by its Name.
+type Rate struct {
+	Name  string
+	Limit float64
+	Per   time.Duration
+}
+
+// Throttle reserves the next time at which the rate allows cost to be spent, and sleeps until then.
+func Throttle(ctx *Context, key string, rate Rate, cost float64) error {
+	throttle := protocol.Throttle{Name: rate.Name, Limit: rate.Limit, PerSeconds: rate.Per.Seconds(), Cost: cost}
+	_, err := ctx.pass.Wait(ctx.scope(), protocol.Wait{Key: key, Throttle: &throttle})
+	return err
+}
+
 // WaitForEvent returns the payload of the run's oldest event of that name that no wait has taken.
 func WaitForEvent[T any](ctx *Context, key, name string, options ...WaitOption) (payload T, err error) {
 	w := newWait(key, options)

@@ -6,11 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
 	"os/signal"
-	"strings"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -48,6 +49,15 @@ func (w Worker) Run(ctx context.Context, handlers ...Handler) error {
 	if len(handlers) == 0 {
 		return errors.New("tenure: the worker has no handlers")
 	}
+	served := make(map[handlerVersion]executor.Handler, len(handlers))
+	for _, each := range handlers {
+		h := executor.Handler(each)
+		key := handlerVersion{h.Name(), cmp.Or(h.Registration().Version, 1)}
+		if _, twice := served[key]; twice {
+			return fmt.Errorf("tenure: the worker has version %d of handler %q twice", key.version, key.name)
+		}
+		served[key] = h
+	}
 	client, err := client.New(w.URL, w.APIKey)
 	if err != nil {
 		return fmt.Errorf("tenure: %w", err)
@@ -68,18 +78,17 @@ func (w Worker) Run(ctx context.Context, handlers ...Handler) error {
 		time.AfterFunc(cmp.Or(w.DrainTimeout, 20*time.Second), abandon)
 	})
 
-	s := &serving{Worker: w, client: client, polling: polling, stop: stop, working: working, shared: executor.NewShared()}
+	s := &serving{
+		Worker: w, handlers: served, client: client, polling: polling, stop: stop, working: working,
+		runner: executor.Runner{Service: executor.OverHTTP{Client: client}, Log: w.Logger, Shared: executor.NewShared(), Draining: polling.Done()},
+	}
 	for _, h := range handlers {
 		if err := s.register(executor.Handler(h)); err != nil {
 			stop(err)
 		}
 	}
-	for _, h := range handlers {
-		slots := make(chan struct{}, max(cmp.Or(w.Concurrency, 8), 1))
-		// With one poller, a burst of runs would be taken one round trip at a time.
-		for range min(cap(slots), 4) {
-			s.busy.Go(func() { s.poll(executor.Handler(h), slots) })
-		}
+	for group := range slices.Chunk(slices.Collect(maps.Keys(served)), maxHandlersInPoll) {
+		s.open(newSlots(group, max(cmp.Or(w.Concurrency, 8), 1)))
 	}
 	s.busy.Wait()
 	if refusal := problem.As(context.Cause(polling)); refusal != nil {
@@ -91,11 +100,14 @@ func (w Worker) Run(ctx context.Context, handlers ...Handler) error {
 // serving is a worker while it runs.
 type serving struct {
 	Worker
+	handlers         map[handlerVersion]executor.Handler
 	client           *client.Client
 	polling, working context.Context
 	stop             context.CancelCauseFunc
-	shared           *executor.Shared
+	runner           executor.Runner
 	busy             sync.WaitGroup
+	// unknown holds the handlers that the worker has warned of.
+	unknown sync.Map
 }
 
 // persist repeats a call until the server answers it or the worker stops.
@@ -121,37 +133,51 @@ func (s *serving) register(h executor.Handler) error {
 	return nil
 }
 
-// poll takes a slot before it asks for work, so that no lease waits for one.
-func (s *serving) poll(h executor.Handler, slots chan struct{}) {
-	runner := executor.Runner{Service: executor.OverHTTP{Client: s.client}, Log: s.Logger, Shared: s.shared, Draining: s.polling.Done()}
-	request := protocol.Request{Handler: h.Name(), HandlerVersion: cmp.Or(h.Registration().Version, 1), Worker: s.Name, WaitSeconds: 30, Journal: true}
-	for s.polling.Err() == nil {
-		select {
-		case slots <- struct{}{}:
-		case <-s.polling.Done():
-			return
-		}
-		var l protocol.Lease
+// open sends a poll, if there is one, and works on the runs that it brings.
+func (s *serving) open(slots *slots, poll *protocol.Poll) {
+	if poll == nil || s.polling.Err() != nil {
+		return
+	}
+	s.busy.Go(func() {
 		asked := time.Now()
-		err := s.persist(http.MethodPost, "/v1/leases", request, &l)
-		if err == nil && l.Token != "" {
+		leases := s.ask(*poll)
+		s.open(slots, slots.answered(poll, leases))
+		for _, l := range leases {
 			s.busy.Go(func() {
-				defer func() { <-slots }()
-				runner.Run(s.working, h, l, asked)
+				key := handlerVersion{l.Handler, l.HandlerVersion}
+				s.runner.Run(s.working, s.handlers[key], l, asked)
+				s.open(slots, slots.release(key))
 			})
-			continue
 		}
-		<-slots
-		switch p := problem.As(err); {
-		case p == nil:
-		case p.Status == http.StatusBadRequest && strings.HasPrefix(p.Detail, "journal"):
-			s.Logger.Warn("the server is older than this SDK: the worker keeps trying until it is upgraded")
-			s.pause()
-		case p.Status == http.StatusUnauthorized || p.Status == http.StatusForbidden || p.Status == http.StatusBadRequest:
-			s.stop(fmt.Errorf("tenure: asking for runs of %q: %w", h.Name(), err))
-		default:
-			s.Logger.Warn("asking for work failed", "handler", h.Name(), "error", err)
-			s.pause()
+	})
+}
+
+func (s *serving) ask(poll protocol.Poll) []protocol.Lease {
+	var result protocol.PollResult
+	poll.Worker = s.Name
+	err := s.persist(http.MethodPost, "/v1/leases/poll", poll, &result)
+	switch p := problem.As(err); {
+	case err == nil:
+		s.warnOfUnknown(result.Unknown)
+		return result.Leases
+	case p == nil:
+	case p.Status == http.StatusNotFound || p.Status == http.StatusMethodNotAllowed:
+		s.Logger.Warn("the server is older than this SDK: the worker keeps trying until it is upgraded", "error", err)
+		s.pause()
+	case p.Status == http.StatusUnauthorized || p.Status == http.StatusForbidden || p.Status == http.StatusBadRequest:
+		s.stop(fmt.Errorf("tenure: asking for runs: %w", err))
+	case s.polling.Err() == nil:
+		s.Logger.Warn("asking for runs failed", "error", err)
+		s.pause()
+	}
+	return nil
+}
+
+// warnOfUnknown does not register the handlers again, since deleting a version is how it is rolled back.
+func (s *serving) warnOfUnknown(unknown []protocol.FreeSlots) {
+	for _, h := range unknown {
+		if _, warned := s.unknown.LoadOrStore(handlerVersion{h.Handler, h.HandlerVersion}, true); !warned {
+			s.Logger.Warn("a handler has been deleted, and gets no runs until it is registered again", "handler", h.Handler, "version", h.HandlerVersion)
 		}
 	}
 }

@@ -143,7 +143,7 @@ func (p *Pass) retryBudget() time.Duration {
 // request repeats a call to the server for as long as the lease could still be good.
 func request[In, Out any](p *Pass, method func(context.Context, In) (Out, error), in In) (out Out, err error) {
 	budget := p.retryBudget()
-	err = client.Retry(p.serverCtx, budget, func() (err error) {
+	err = client.RetryThroughOutage(p.serverCtx, budget, func() (err error) {
 		ctx, cancel := context.WithTimeout(p.serverCtx, budget)
 		defer cancel()
 		out, err = method(ctx, in)

@@ -47,6 +47,9 @@ func RoundRobin(t testing.TB, key string, addresses ...string) string {
 // Forward passes a request through a proxy. Left alone, net/http closes the request's body as the
 // answer begins, which cuts the answer short if the proxy has yet to read the body's end.
 func Forward(proxy *httputil.ReverseProxy, w http.ResponseWriter, r *http.Request) {
-	_ = http.NewResponseController(w).EnableFullDuplex()
+	// The end of a chunked body is read before it is passed on. In full duplex, an early refusal of one can reset the connection.
+	if r.ContentLength >= 0 {
+		_ = http.NewResponseController(w).EnableFullDuplex()
+	}
 	proxy.ServeHTTP(w, r)
 }

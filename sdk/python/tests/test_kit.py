@@ -120,3 +120,20 @@ def test_kit_works_inside_an_async_test():
         return testing.run(job), await testing.run_async(job), loop.get_task_factory()
 
     assert asyncio.run(main()) == (False, True, None)
+
+
+def test_turns_of_each_throttle_are_spaced_by_their_costs():
+    def job(ctx):
+        def now(key):
+            return ctx.step(key, lambda: ctx.save_artifact("clock", b"")["updated_at"])
+
+        began = now("began")
+        for cost in 30, 15, 60:
+            ctx.throttle(f"turn-{cost}", "tokens", limit=60, per=timedelta(days=4), cost=cost)
+        ctx.throttle("other", "calls", limit=1, per=3600)
+        return [began, now("ended")]
+
+    began, ended = map(datetime.fromisoformat, testing.run(job))
+    assert ended - began == timedelta(days=3)
+    with pytest.raises(RunFailed, match="cost from 0 to limit"):
+        testing.run(lambda ctx: ctx.throttle("turn", "tokens", limit=1, per=1, cost=2))

@@ -46,3 +46,12 @@ def test_run_is_worked_on_with_the_bare_journal(client):
     assert client.park_lease(lease_token=token, after=step["seq"]) == {"status": "waiting"}
     client.raise_execution_event(run_id, name="go", payload=2)
     assert [entry["value"] for entry in client.read_journal(lease_token=lease())["entries"]] == [[1], {"payload": 2}]
+
+
+def test_poll_names_several_handlers(client):
+    client.register_handler("manual")
+    run = client.start_run(handler="manual", priority=1)
+    assert run["priority"] == 1
+    known, unknown = ({"handler": name, "handler_version": 1, "slots": 2} for name in ("manual", "missing"))
+    polled = client.poll_leases(handlers=[known, unknown], wait_seconds=60)
+    assert ([lease["run_id"] for lease in polled["leases"]], polled["unknown"]) == ([run["id"]], [unknown])

@@ -74,3 +74,11 @@ def test_clients_namespace_is_the_default(client):
     staging = client.with_options(namespace="staging")
     assert staging.get_run(later(staging))["namespace"] == "staging"
     assert staging.get_run(later(staging, namespace="other"))["namespace"] == "other"
+
+
+def test_schedule_is_put_read_triggered_and_deleted(client):
+    client.put_schedule("nightly", handler="echo", input={"n": 1}, cron="0 2 * * *", timezone="Europe/Paris", paused=True)
+    assert client.get_schedule("nightly")["timezone"] == "Europe/Paris"
+    assert [schedule["name"] for schedule in client.list_schedules_iter()] == ["nightly"]
+    assert client.wait_for_result(client.trigger_schedule("nightly")["id"]) == {"n": 1}
+    assert client.delete_schedule("nightly")["deleted"] == 1

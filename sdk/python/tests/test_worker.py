@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import pytest
 
-from tenure import APIError, Client, PermanentError, Question, RunFailed, WaitTimeout, Worker
+from tenure import APIError, Client, Limit, PermanentError, Question, RunFailed, WaitTimeout, Worker
 
 PATIENCE = 90
 
@@ -275,15 +275,15 @@ def test_signal_stops_the_worker_and_reaches_the_programs_own_handler(client, wo
     assert heard == [signal.SIGTERM]
 
 
-@pytest.mark.parametrize(("status", "detail"), [(400, "journal: unexpected property"), (503, "an older server is connected")])
-def test_worker_outlasts_a_server_that_has_no_journal_yet(client, key, serve, caplog, status, detail):
-    refusals = [APIError({"status": status, "detail": detail, "code": "", "request_id": "", "retryable": status == 503})]
+def test_worker_outlasts_a_server_that_is_half_upgraded(client, key, serve, caplog):
+    detail = "an older server is connected"
+    refusals = [APIError({"status": 503, "detail": detail, "code": "unavailable", "request_id": "", "retryable": True})]
 
     class Upgrading(Client):
-        def acquire_lease(self, **fields):
+        def poll_leases(self, **fields):
             if refusals:
                 raise refusals.pop()
-            return super().acquire_lease(**fields)
+            return super().poll_leases(**fields)
 
     with Upgrading(api_key=key) as upgrading:
         worker = Worker(client=upgrading, concurrency=2)
@@ -300,3 +300,10 @@ def test_refused_handler_stops_the_worker(client, worker):
     worker.handler(name="job")(lambda ctx, n: n)
     with pytest.raises(APIError, match="raise its version"):
         worker.run()
+
+
+def test_limit_or_trigger_that_is_miswritten_is_refused_where_it_is_declared(worker):
+    with pytest.raises(ValueError, match="one of running and active"):
+        Limit(running=1, active=1)
+    with pytest.raises(TypeError, match="must be a list of Trigger"):
+        worker.handler(on=["run.failed"])(lambda ctx: None)

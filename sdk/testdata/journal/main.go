@@ -114,6 +114,12 @@ func main() {
 			}
 			return 2 * n, nil
 		}),
+		tenure.NewHandler("watcher", tenure.Options{On: []tenure.Trigger{{Event: "run.failed", Handler: "failure_fires_a_trigger"}}},
+			func(_ *tenure.Context, in tenure.TriggerInput) (string, error) {
+				return strings.Join([]string{in.Event, in.Handler, in.Error.Code, in.RunID}, " "), nil
+			}),
+		tenure.NewHandler("leap_day", tenure.Options{Cron: "0 2 29 2 *", Timezone: "Europe/Paris", Limits: []tenure.Limit{{Active: 1, By: "customer"}, {Running: 5}}},
+			func(*tenure.Context, any) (any, error) { return nil, nil }),
 		tenure.NewHandler("program", tenure.Options{MaxAttempts: 1000, Lease: 3 * time.Second, InitialBackoff: 10 * time.Millisecond, MaxBackoff: 10 * time.Millisecond}, program),
 	}
 	type input struct {

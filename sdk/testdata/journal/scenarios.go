@@ -40,6 +40,10 @@ func scenarios() map[string]scenario {
 		"wait_starts_the_count_again":         {twice, waitRestartsAttempts},
 		"short_waits_keep_the_lease":          {handler: shortWaits},
 		"durations_use_the_servers_clock":     {handler: func(r run) (any, error) { return nil, tenure.Sleep(r.Context, "hour", time.Hour) }},
+		"throttle_spaces_branches":            {handler: throttledBranches},
+		"throttle_spends_its_cost_once":       {handler: costlyThrottle},
+		"outage_costs_no_lease":               {tenure.Options{MaxAttempts: 1, Lease: 10 * time.Second}, stepInAnOutage},
+		"failure_fires_a_trigger":             {handler: func(run) (any, error) { return nil, tenure.Permanent("watched", errDown) }},
 		"replay_fetches_only_what_is_new":     {handler: threeRounds},
 		"wait_inside_a_step":                  {handler: waitInsideAStep},
 		"step_retry":                          {once, stepRetry},
@@ -465,4 +469,25 @@ func gatheredChildren(r run) (any, error) {
 		sum += n
 	}
 	return sum, err
+}
+
+func throttledBranches(r run) (any, error) {
+	quick := tenure.Rate{Name: "quick", Limit: 5, Per: 2 * time.Second}
+	_, err := join(3, func(i int) (string, error) {
+		if err := tenure.Throttle(r.Context, fmt.Sprint("t", i), quick, 1); err != nil {
+			return "", err
+		}
+		return r.step(fmt.Sprint("s", i), 0)
+	})
+	return "ok", err
+}
+
+func costlyThrottle(r run) (any, error) {
+	slow := tenure.Rate{Name: "slow", Limit: 60, Per: 2 * time.Hour}
+	return nil, errors.Join(tenure.Throttle(r.Context, "first", slow, 30), r.replay(), tenure.Throttle(r.Context, "second", slow, 1))
+}
+
+func stepInAnOutage(r run) (any, error) {
+	r.note("pass")
+	return "ok", errorOf(r.awaiting("pay", "go"))
 }

@@ -247,6 +247,31 @@ const scenarios = {
 
   durations_use_the_servers_clock: (ctx) => ctx.sleep("hour", HOUR),
 
+  async throttle_spaces_branches(ctx, log) {
+    const branch = async (i) => {
+      await ctx.throttle(`t${i}`, "quick", { limit: 5, perMs: 2000 });
+      await ctx.step(`s${i}`, log.failing(`s${i}`));
+    };
+    await Promise.all(range(3).map(branch));
+    return "ok";
+  },
+
+  async throttle_spends_its_cost_once(ctx) {
+    await ctx.throttle("first", "slow", { limit: 60, perMs: 2 * HOUR, cost: 30 });
+    await replay(ctx);
+    await ctx.throttle("second", "slow", { limit: 60, perMs: 2 * HOUR });
+  },
+
+  async outage_costs_no_lease(ctx, log) {
+    log.note("pass");
+    await ctx.step("pay", (signal) => log.await("go", signal));
+    return "ok";
+  },
+
+  failure_fires_a_trigger() {
+    throw new PermanentError("watched", "someone should hear of this");
+  },
+
   async replay_fetches_only_what_is_new(ctx) {
     let length = 0;
     for (const round of range(3)) {
@@ -357,6 +382,7 @@ const scenarioOptions = {
   error_has_stack_and_causes: { maxAttempts: 1 },
   exit_fails_one_run: { maxAttempts: 1 },
   wait_starts_the_count_again: { maxAttempts: 2 },
+  outage_costs_no_lease: { maxAttempts: 1, leaseMs: 10_000 },
   step_retry: { maxAttempts: 1 },
   step_retry_is_counted_durably: { stepRetry: { attempts: 2, initialBackoffMs: 4000 } },
   undo_on_failure: { maxAttempts: 2 },
@@ -409,6 +435,16 @@ async function evaluate(ctx, log, { kind, key, ms, nodes = [] }) {
 /** Each handler's function and options, by name. */
 export const handlers = {
   double: { handler: double },
+  watcher: {
+    handler: (_ctx, { event, handler, error, run_id }) => [event, handler, error.code, run_id].join(" "),
+    on: [{ event: "run.failed", handler: "failure_fires_a_trigger" }],
+  },
+  leap_day: {
+    handler() {},
+    cron: "0 2 29 2 *",
+    timezone: "Europe/Paris",
+    limits: [{ active: 1, by: "customer" }, { running: 5 }],
+  },
   program: {
     handler: (ctx, { log, node }) => evaluate(ctx, new Log(log), node),
     maxAttempts: 1000,

@@ -5,6 +5,7 @@ import itertools
 import random
 import sys
 from collections.abc import Awaitable
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -26,7 +27,7 @@ from scenarios_common import (
     work,
 )
 
-from tenure import AsyncContext, Retry, RunFailed, StepTimeout
+from tenure import AsyncContext, Limit, PermanentError, Retry, RunFailed, StepTimeout, Trigger, TriggerInput
 
 
 def begin(*branches: Awaitable[Any]) -> list[asyncio.Future[Any]]:
@@ -296,6 +297,45 @@ async def short_waits_keep_the_lease(ctx: AsyncContext, log: str) -> Any:
 @scenario()
 async def durations_use_the_servers_clock(ctx: AsyncContext, log: str) -> None:
     await ctx.sleep("hour", 3600)
+
+
+@scenario()
+async def throttle_spaces_branches(ctx: AsyncContext, log: str) -> str:
+    async def branch(i: int) -> None:
+        await ctx.throttle(f"t{i}", "quick", limit=5, per=2)
+        await step(ctx, log, f"s{i}")
+
+    await join(*map(branch, range(3)))
+    return "ok"
+
+
+@scenario()
+async def throttle_spends_its_cost_once(ctx: AsyncContext, log: str) -> None:
+    await ctx.throttle("first", "slow", limit=60, per=7200, cost=30)
+    await ctx.sleep("replay", REPLAY)
+    await ctx.throttle("second", "slow", limit=60, per=timedelta(hours=2))
+
+
+@scenario(max_attempts=1, lease_seconds=10)
+async def outage_costs_no_lease(ctx: AsyncContext, log: str) -> str:
+    note(log, "pass")
+    await ctx.step("pay", until, ctx, log, "go")
+    return "ok"
+
+
+@scenario()
+async def failure_fires_a_trigger(ctx: AsyncContext, log: str) -> None:
+    raise PermanentError("watched", "someone should hear of this")
+
+
+@scenario(on=[Trigger("run.failed", handler="failure_fires_a_trigger")])
+async def watcher(ctx: AsyncContext, failed: TriggerInput, /) -> str:
+    return f"{failed.event} {failed.handler} {(failed.error or {})['code']} {failed.run_id}"
+
+
+@scenario(cron="0 2 29 2 *", timezone="Europe/Paris", limits=[Limit(active=1, by="customer"), Limit(running=5)])
+async def leap_day(ctx: AsyncContext) -> None:
+    pass
 
 
 @scenario()

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -27,7 +28,7 @@ from scenarios_common import (
     work,
 )
 
-from tenure import Context, Retry, RunFailed, StepTimeout
+from tenure import Context, Limit, PermanentError, Retry, RunFailed, StepTimeout, Trigger
 
 
 def begin(*branches: Callable[[], Any]) -> list[Future[Any]]:
@@ -276,6 +277,45 @@ def short_waits_keep_the_lease(ctx: Context, log: str) -> Any:
 @scenario()
 def durations_use_the_servers_clock(ctx: Context, log: str) -> None:
     ctx.sleep("hour", 3600)
+
+
+@scenario()
+def throttle_spaces_branches(ctx: Context, log: str) -> str:
+    def branch(i: int) -> None:
+        ctx.throttle(f"t{i}", "quick", limit=5, per=2)
+        step(ctx, log, f"s{i}")
+
+    join(*(partial(branch, i) for i in range(3)))
+    return "ok"
+
+
+@scenario()
+def throttle_spends_its_cost_once(ctx: Context, log: str) -> None:
+    ctx.throttle("first", "slow", limit=60, per=7200, cost=30)
+    ctx.sleep("replay", REPLAY)
+    ctx.throttle("second", "slow", limit=60, per=timedelta(hours=2))
+
+
+@scenario(max_attempts=1, lease_seconds=10)
+def outage_costs_no_lease(ctx: Context, log: str) -> str:
+    note(log, "pass")
+    ctx.step("pay", until, ctx, log, "go")
+    return "ok"
+
+
+@scenario()
+def failure_fires_a_trigger(ctx: Context, log: str) -> None:
+    raise PermanentError("watched", "someone should hear of this")
+
+
+@scenario(on=[Trigger("run.failed", handler="failure_fires_a_trigger")])
+def watcher(ctx: Context, event: str, handler: str, error: dict[str, str], run_id: str) -> str:
+    return f"{event} {handler} {error['code']} {run_id}"
+
+
+@scenario(cron="0 2 29 2 *", timezone="Europe/Paris", limits=[Limit(active=1, by="customer"), Limit(running=5)])
+def leap_day(ctx: Context) -> None:
+    pass
 
 
 @scenario()

@@ -1,4 +1,5 @@
 // The scenario of sdk/workers_test.go. A step notes its key in DIR/effects, and stays while DIR/hold-KEY exists.
+// IDLE_HANDLERS adds that many handlers that do nothing.
 package main
 
 import (
@@ -7,6 +8,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	tenure "github.com/tenure/tenure/sdk/go"
@@ -58,7 +60,12 @@ func scenario(ctx *tenure.Context, in input) (map[string]string, error) {
 
 func main() {
 	options := tenure.Options{MCP: true, Lease: 3 * time.Second, InitialBackoff: 10 * time.Millisecond}
-	if err := (tenure.Worker{}).Run(context.Background(), tenure.NewHandler("scenario", options, scenario)); err != nil {
+	handlers := []tenure.Handler{tenure.NewHandler("scenario", options, scenario)}
+	idle, _ := strconv.Atoi(os.Getenv("IDLE_HANDLERS"))
+	for i := range idle {
+		handlers = append(handlers, tenure.NewHandler(fmt.Sprint("idle-", i), tenure.Options{}, func(*tenure.Context, any) (any, error) { return i, nil }))
+	}
+	if err := (tenure.Worker{Concurrency: 2}).Run(context.Background(), handlers...); err != nil {
 		log.Fatal(err)
 	}
 }

@@ -1,4 +1,5 @@
 // The scenario of sdk/workers_test.go. A step notes its key in DIR/effects, and stays while DIR/hold-KEY exists.
+// IDLE_HANDLERS adds that many handlers that do nothing.
 import { appendFileSync, existsSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
 import { Worker } from "tenure";
@@ -20,4 +21,6 @@ async function scenario(ctx, { dir }) {
   return { done, name, traceparent: ctx.traceparent };
 }
 
-await new Worker().handler("scenario", { mcp: true, leaseMs: 3000, initialBackoffMs: 10 }, scenario).run();
+const worker = new Worker({ concurrency: 2 }).handler("scenario", { mcp: true, leaseMs: 3000, initialBackoffMs: 10 }, scenario);
+for (let i = 0; i < Number(process.env.IDLE_HANDLERS ?? 0); i++) worker.handler(`idle-${i}`, () => i);
+await worker.run();

@@ -19,6 +19,14 @@ export interface TimeoutOptions extends SignalOptions {
   timeoutMs?: number | undefined;
 }
 
+export interface ThrottleOptions extends SignalOptions {
+  /** How much may be spent in each period of perMs. */
+  limit: number;
+  perMs: number;
+  /** What this call spends. 1 by default. */
+  cost?: number | undefined;
+}
+
 export interface ChildOptions extends TimeoutOptions {
   /** The highest by default. */
   version?: number | undefined;
@@ -145,6 +153,15 @@ export class Context {
   /** Let that many milliseconds pass, or wait until a time: a Date, or the string that a step makes of one. */
   sleep(key: string, duration: number | Date | string, { signal }: SignalOptions = {}): Promise<void> {
     return quiet(this.#wait(key, () => timed(duration), { signal }).then(() => {}));
+  }
+
+  /**
+   * Reserve the next time at which a rate allows the cost to be spent, and sleep until then.
+   *
+   * The runs of a namespace share the rate by its name.
+   */
+  throttle(key: string, name: string, options: ThrottleOptions): Promise<void> {
+    return quiet(this.#wait(key, () => throttled(name, options), { signal: options.signal }).then(() => {}));
   }
 
   /** Give the payload of the oldest event of that name, the key by default, that no wait has taken. */
@@ -280,6 +297,12 @@ function timed(end: number | Date | string | undefined): Pick<Wait, "after_secon
   const isTime = typeof end === "string" ? /^\d{4}-\d\d-\d\dT.+(Z|[+-]\d\d:\d\d)$/.test(end) : typeof end === "object";
   if (isTime && !Number.isNaN(new Date(end).getTime())) return { until: new Date(end).toISOString() };
   throw new RangeError(`${end} is not a number of milliseconds, a Date or an ISO 8601 time with a zone`);
+}
+
+function throttled(name: string, { limit, perMs, cost = 1 }: ThrottleOptions): Pick<Wait, "throttle"> {
+  if (limit > 0 && perMs > 0 && cost >= 0 && cost <= limit) return { throttle: { name, limit, per_seconds: perMs / 1000, cost } };
+  const given = `limit is ${limit}, perMs ${perMs} and cost ${cost}`;
+  throw new RangeError(`${given}: limit and perMs must be more than 0, and cost from 0 to limit`);
 }
 
 function timeoutOf(key: string): WaitTimeout {

@@ -1,5 +1,14 @@
 export { Client, type WaitOptions } from "./client.js";
-export type { Answer, AskedQuestion, ChildOptions, ChildrenOptions, Context, SignalOptions, TimeoutOptions } from "./context.js";
+export type {
+  Answer,
+  AskedQuestion,
+  ChildOptions,
+  ChildrenOptions,
+  Context,
+  SignalOptions,
+  ThrottleOptions,
+  TimeoutOptions,
+} from "./context.js";
 export {
   APIError,
   Interrupted,
@@ -13,7 +22,7 @@ export {
   TransportError,
   WaitTimeout,
 } from "./errors.js";
-export type { HandlerOptions } from "./handler.js";
+export type { HandlerOptions, TriggerInput } from "./handler.js";
 export type * from "./models.js";
 export { VERSION } from "./operations.js";
 export type { CallOptions, FollowOptions, PageOptions, UploadOptions } from "./request.js";

@@ -115,6 +115,8 @@ export class HeldLease {
       try {
         return await call({ lease_token: this.#lease.lease_token }, { signal, timeoutMs: retryBudgetMs, maxRetries: 0 });
       } catch (error) {
+        // The server spares leases through its own outages.
+        if (error instanceof APIError && error.code === "unavailable") giveUpAt = undefined;
         giveUpAt ??= performance.now() + retryBudgetMs;
         const pause = backoff(failures, error, 50, 2000);
         if (!passing(error) || performance.now() + pause > giveUpAt) throw error;

@@ -1,53 +1,37 @@
 import { backoff, passing } from "./backoff.js";
 import type { Client } from "./client.js";
 import { APIError } from "./errors.js";
-import type { Handler } from "./handler.js";
+import { type Handler, handlerKey } from "./handler.js";
 import type { Host } from "./host.js";
 import { JournalCache } from "./journal.js";
 import { type JournalLease, Pass } from "./pass.js";
 import { sleep } from "./platform.js";
 import type { CallOptions } from "./request.js";
+import { MOST_HANDLERS, type Poll, Slots } from "./slots.js";
 
 interface Settings extends Pick<Host, "logger" | "bigIntegers"> {
   client: Client;
+  /** By handlerKey. */
+  handlers: Map<string, Handler>;
   name: string;
   concurrency: number;
   drainTimeoutMs: number;
 }
 
-// With one poller, a burst of runs would be taken one round trip at a time.
-const POLLERS = 4;
 // How long a worker that must exit goes on trying to end its leases.
 const SHUTDOWN_GRACE_MS = 3000;
 
-/** Lets so many hold it at once. */
-class Semaphore {
-  #free: number;
-  readonly #waiting: (() => void)[] = [];
-
-  constructor(size: number) {
-    this.#free = size;
-  }
-
-  async acquire(): Promise<void> {
-    if (this.#free > 0) this.#free--;
-    else await new Promise<void>((resolve) => this.#waiting.push(resolve));
-  }
-
-  release(): void {
-    const next = this.#waiting.shift();
-    if (next) next();
-    else this.#free++;
-  }
-}
-
-/** A worker while it runs: its pollers, and the passes that they start. */
+/** A worker while it runs: its polls, and the passes that they start. */
 export class Serving {
   readonly #settings: Settings;
   readonly #draining = new AbortController();
   readonly #abandoning = new AbortController();
   readonly #exiting = new AbortController();
   readonly #host: Host;
+  /** The polls and passes that are under way. */
+  readonly #busy = new Set<Promise<void>>();
+  /** The deleted handlers that the worker has warned of. */
+  readonly #unknown = new Set<string>();
   #refusal: unknown;
   #unanswered = false;
 
@@ -64,17 +48,22 @@ export class Serving {
     };
   }
 
-  async run(handlers: Handler[]): Promise<void> {
-    const { client, logger } = this.#settings;
+  async run(): Promise<void> {
+    const { client, logger, concurrency } = this.#settings;
+    const handlers = [...this.#settings.handlers.values()];
     try {
       for (const { name, registration } of handlers) {
         const { version, namespace } = await this.#persist((options) => client.registerHandler(name, registration, options));
         logger.info(`serving ${name} version ${version} in namespace ${namespace}`);
       }
-      await Promise.all(handlers.map((handler) => this.#serve(handler)));
+      for (let first = 0; first < handlers.length; first += MOST_HANDLERS) {
+        const slots = new Slots(handlers.slice(first, first + MOST_HANDLERS), concurrency);
+        this.#open(slots, slots.nextPoll());
+      }
     } catch (error) {
       this.stop(error);
     }
+    while (this.#busy.size > 0) await Promise.all(this.#busy);
     this.#exiting.abort();
     if (this.#refusal) throw this.#refusal;
   }
@@ -92,40 +81,57 @@ export class Serving {
     })();
   }
 
-  /** A slot is taken before work is asked for, so that no lease waits for one. */
-  async #serve(handler: Handler): Promise<void> {
-    const pollers = new Semaphore(POLLERS);
-    const slot = async () => {
-      while (!this.#draining.signal.aborted) {
-        await pollers.acquire();
-        const asked = performance.now();
-        const lease = await this.#poll(handler);
-        pollers.release();
-        if (lease) await new Pass(this.#host, handler, lease, asked).run();
-      }
-    };
-    await Promise.all(Array.from({ length: this.#settings.concurrency }, slot));
+  /** Starts work that run waits for. If it fails, the worker stops with its error. */
+  #go(work: () => Promise<void>): void {
+    const working = work()
+      .catch((error) => this.stop(error))
+      .finally(() => this.#busy.delete(working));
+    this.#busy.add(working);
   }
 
-  async #poll({ name, registration }: Handler): Promise<JournalLease | null> {
-    const { client, logger } = this.#settings;
-    const request = { handler: name, handler_version: registration.version, worker: this.#settings.name, wait_seconds: 30 };
-    try {
-      return (await this.#persist((options) =>
-        client.acquireLease({ ...request, journal: true }, options),
-      )) as JournalLease | null;
-    } catch (error) {
-      if (predatesJournal(error)) {
-        logger.warn(`the server is too old for this worker, which keeps asking for runs of ${name}: upgrade the server`);
-        await sleep(2000, this.#draining.signal);
-      } else if (error instanceof APIError && ![400, 401, 403].includes(error.status)) {
-        logger.warn(`asking for runs of ${name} failed: ${error.message}`);
-        await sleep(5000, this.#draining.signal);
-      } else {
-        this.stop(error);
+  /** Sends a poll, if there is one, and works on the runs that it brings. */
+  #open(slots: Slots<Handler>, poll: Poll<Handler> | undefined): void {
+    if (!poll || this.#draining.signal.aborted) return;
+    const handlerOf = (lease: JournalLease) =>
+      this.#settings.handlers.get(handlerKey(lease.handler, lease.handler_version)) as Handler;
+    this.#go(async () => {
+      const asked = performance.now();
+      const leases = await this.#ask(poll);
+      this.#open(slots, slots.answered(poll, leases.map(handlerOf)));
+      for (const lease of leases) {
+        this.#go(async () => {
+          await new Pass(this.#host, handlerOf(lease), lease, asked).run();
+          this.#open(slots, slots.release(handlerOf(lease)));
+        });
       }
-      return null;
+    });
+  }
+
+  async #ask(poll: Poll<Handler>): Promise<JournalLease[]> {
+    const { client, logger, name: worker } = this.#settings;
+    const handlers = Array.from(poll.slots, ([{ name, version }, slots]) => ({ handler: name, handler_version: version, slots }));
+    try {
+      const request = { handlers, worker, wait_seconds: poll.seconds };
+      const { leases, unknown } = await this.#persist((options) => client.pollLeases(request, options));
+      for (const { handler, handler_version } of unknown) this.#warnOfUnknown(handler, handler_version);
+      return leases as JournalLease[];
+    } catch (error) {
+      if (!(error instanceof APIError) || [400, 401, 403].includes(error.status)) throw error;
+      if ([404, 405].includes(error.status)) {
+        logger.warn(`the server is older than this worker, which keeps trying until it is upgraded: ${error.message}`);
+      } else {
+        logger.warn(`asking for runs failed: ${error.message}`);
+      }
+      await sleep(5000, this.#draining.signal);
+      return [];
     }
+  }
+
+  /** The handler is not registered again, since deleting a version is how it is rolled back. */
+  #warnOfUnknown(name: string, version: number): void {
+    if (this.#unknown.has(handlerKey(name, version))) return;
+    this.#unknown.add(handlerKey(name, version));
+    this.#settings.logger.warn(`${name} version ${version} has been deleted, and gets no runs until it is registered again`);
   }
 
   /** Repeats a call until the server answers it or the worker stops. */
@@ -144,9 +150,4 @@ export class Serving {
       }
     }
   }
-}
-
-/** Whether a server refused the field `journal`, as one of release 0.1.0 does. */
-function predatesJournal(error: unknown): boolean {
-  return error instanceof APIError && error.status === 400 && /\bjournal\b/.test(JSON.stringify(error.problem));
 }

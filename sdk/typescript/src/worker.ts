@@ -1,5 +1,5 @@
 import { Client } from "./client.js";
-import { defineHandler, type Handler, type HandlerFunction, type HandlerOptions } from "./handler.js";
+import { defineHandler, type Handler, type HandlerFunction, type HandlerOptions, handlerKey } from "./handler.js";
 import type { Logger } from "./host.js";
 import { node, onAbort } from "./platform.js";
 import type { ErrorClass } from "./revival.js";
@@ -53,13 +53,13 @@ export class Worker {
   handler(name: string, ...rest: [HandlerFunction<never>] | [HandlerOptions, HandlerFunction<never>]): this {
     const [options, call] = rest.length === 1 ? [{} as HandlerOptions, rest[0]] : rest;
     const { version = 1 } = options;
-    if (this.#handlers.has(`${name} ${version}`))
+    if (this.#handlers.has(handlerKey(name, version)))
       throw new TypeError(`the worker already has version ${version} of handler "${name}"`);
     const { logger = console } = this.#options;
     const errorClasses = [...(this.#options.errorClasses ?? []), ...(options.errorClasses ?? [])];
     const warn = (message: string) => logger.warn(`handler ${name}: ${message}`);
     this.#handlers.set(
-      `${name} ${version}`,
+      handlerKey(name, version),
       defineHandler(name, { ...options, errorClasses }, call as HandlerFunction<unknown>, warn),
     );
     return this;
@@ -77,6 +77,7 @@ export class Worker {
     const host = node?.getBuiltinModule?.("node:os").hostname() ?? "javascript";
     const serving = new Serving({
       client: new Client(this.#options),
+      handlers: new Map(this.#handlers),
       name: name ?? `${host}:${node?.pid ?? 0}`,
       concurrency,
       drainTimeoutMs,
@@ -94,7 +95,7 @@ export class Worker {
     listen("on");
     const forget = onAbort(signal, stop);
     try {
-      await serving.run([...this.#handlers.values()]);
+      await serving.run();
     } finally {
       listen("off");
       forget();

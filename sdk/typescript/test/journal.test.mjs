@@ -115,7 +115,7 @@ describe("a worker on the journal", { concurrency: 3 }, () => {
   });
 
   for (const [status, detail, warning] of [
-    [400, 'unknown field "journal"', /server is too old/],
+    [404, "no such route", /server is older/],
     [503, "an older server is connected", /keeps trying.*an older server/],
   ]) {
     test(`warns and keeps asking when its request for a lease gets a ${status}`, async (t) => {

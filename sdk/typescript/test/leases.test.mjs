@@ -30,3 +30,13 @@ test("a run is worked on with bare leases", async () => {
   await client.completeLease({ ...(await lease()), result: "done" });
   assert.equal(await client.waitForResult(id), "done");
 });
+
+test("a poll names several handlers", async () => {
+  const client = await newClient();
+  await client.registerHandler("manual");
+  const { id, priority } = await client.startRun({ handler: "manual", priority: 1 });
+  assert.equal(priority, 1);
+  const handlers = ["manual", "missing"].map((handler) => ({ handler, handler_version: 1, slots: 2 }));
+  const { leases, unknown } = await client.pollLeases({ handlers, wait_seconds: 60 });
+  assert.deepEqual([leases.map((lease) => lease.run_id), unknown], [[id], [handlers[1]]]);
+});

@@ -100,3 +100,13 @@ test("the client's namespace is the default", async () => {
   assert.equal((await client.getRun(await later(client))).namespace, "staging");
   assert.equal((await client.getRun(await later(client, { namespace: "other" }))).namespace, "other");
 });
+
+test("a schedule is put, read, triggered and deleted", async () => {
+  const client = await newClient();
+  const nightly = { handler: "echo", input: { n: 1 }, cron: "0 2 * * *", timezone: "Europe/Paris", paused: true };
+  await client.putSchedule("nightly", nightly);
+  assert.equal((await client.getSchedule("nightly")).timezone, "Europe/Paris");
+  assert.equal((await client.listSchedules()).items[0].name, "nightly");
+  assert.deepEqual(await client.waitForResult((await client.triggerSchedule("nightly")).id), { n: 1 });
+  assert.equal((await client.deleteSchedule("nightly")).deleted, 1);
+});

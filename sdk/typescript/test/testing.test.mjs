@@ -22,8 +22,8 @@ describe("the journal's scenarios hold on the test kit", () => {
       const { handler, ...options } = handlers[name];
       const log = new Log(join(folder, name));
       const got = await simulate(handler, { log: log.path }, { ...options, ...kit, children: handlers });
-      // Only a server can show the traffic, and how many children were open at once.
-      const { fetched_under, children_at_once, lasts = 0, error, ...exact } = { status: "succeeded", ...want };
+      // Only a server can show the traffic, the leases, and how many children were open at once.
+      const { fetched_under, leases, children_at_once, lasts = 0, error, ...exact } = { status: "succeeded", ...want };
       const seen = {
         ...got,
         effects: log.lines().join(" "),
@@ -40,6 +40,16 @@ describe("the journal's scenarios hold on the test kit", () => {
 });
 
 describe("the test kit", () => {
+  test("spaces the turns of each throttle by their costs", async () => {
+    const { elapsedMs } = await simulate(async (ctx) => {
+      for (const cost of [30, 15, 60]) await ctx.throttle(`turn-${cost}`, "tokens", { limit: 60, perMs: 4 * DAY, cost });
+      await ctx.throttle("other", "calls", { limit: 1, perMs: DAY });
+    });
+    assert.equal(elapsedMs, 3 * DAY);
+    const tooCostly = (ctx) => ctx.throttle("turn", "tokens", { limit: 1, perMs: 1, cost: 2 });
+    await assert.rejects(run(tooCostly), { code: "invalid_wait", message: /cost from 0 to limit/ });
+  });
+
   test("replays after every step and wait, in virtual time", async () => {
     const passes = [];
     const { result, elapsedMs } = await simulate(async (ctx) => {

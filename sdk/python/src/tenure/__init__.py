@@ -8,6 +8,7 @@ from . import _catalog, models
 from ._cancellation import Cancellation
 from ._client import Client
 from ._context import AsyncContext, Context
+from ._dispatch import Limit, Trigger, TriggerInput
 from ._errors import (
     APIError,
     Cancelled,
@@ -41,6 +42,7 @@ __all__ = [
     "Download",
     "File",
     "Interrupted",
+    "Limit",
     "PermanentError",
     "Question",
     "RequestTimeout",
@@ -51,6 +53,8 @@ __all__ = [
     "StepTimeout",
     "TenureError",
     "TransportError",
+    "Trigger",
+    "TriggerInput",
     "WaitTimeout",
     "Worker",
     "models",

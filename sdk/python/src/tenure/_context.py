@@ -80,7 +80,7 @@ class _Run:
         try:
             return make(*args, **kwargs)
         except (TypeError, ValueError, RecursionError) as error:
-            self._pass.abort("invalid_wait", f"a wait cannot be JSON: {error}")
+            self._pass.abort("invalid_wait", f"a wait is not valid: {error}")
 
     def _event(self, key: str, timeout: Duration | datetime | None, **what: object) -> list[list[models.Wait]]:
         return [self._checked(_waits.wait, key, timeout, **what)]
@@ -135,6 +135,13 @@ class Context(_Run):
     def sleep(self, key: str, duration: Duration | datetime) -> None:
         """Let the time pass, or wait until then."""
         self._threads.waits(self._event(key, duration))
+
+    def throttle(self, key: str, name: str, *, limit: float, per: Duration, cost: float = 1) -> None:
+        """Reserve the next time at which a rate allows the cost to be spent, and sleep until then.
+
+        The rate allows limit in each period of per, and the runs of a namespace share it by its name.
+        """
+        self._threads.waits([self._checked(_waits.throttle, key, name, limit, per, cost)])
 
     def wait_for_event(self, key: str, name: str | None = None, *, timeout: Duration | None = None) -> Any:
         """Give the payload of the oldest event of that name, the key by default. Raises WaitTimeout."""
@@ -219,6 +226,10 @@ class AsyncContext(_Run):
     async def sleep(self, key: str, duration: Duration | datetime) -> None:
         """As Context.sleep."""
         await self._tasks.waits(self._event(key, duration))
+
+    async def throttle(self, key: str, name: str, *, limit: float, per: Duration, cost: float = 1) -> None:
+        """As Context.throttle."""
+        await self._tasks.waits([self._checked(_waits.throttle, key, name, limit, per, cost)])
 
     async def wait_for_event(self, key: str, name: str | None = None, *, timeout: Duration | None = None) -> Any:
         """As Context.wait_for_event."""

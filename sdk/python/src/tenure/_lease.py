@@ -183,6 +183,8 @@ class ServerLease(Lease):
             try:
                 return method(lease_token=self.granted["lease_token"], **fields)
             except TenureError as error:
+                if isinstance(error, APIError) and error.code == "unavailable":
+                    give_up = math.inf  # The server spares leases through its own outages.
                 failures, give_up = failures + 1, min(give_up, time.monotonic() + self._retry_budget)
                 pause = backoff(failures, error, first=0.05, longest=2)
                 if not passing(error) or time.monotonic() + pause > give_up:

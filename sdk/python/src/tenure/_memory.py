@@ -45,6 +45,8 @@ class MemoryRun:
         self._due: dict[str, tuple[float, dict[str, Any]]] = {}
         """When each open wait ends, if it does, and the entry that it then gets."""
         self._inputs: dict[str, list[Any]] = {}
+        self._rates: dict[str, float] = {}
+        """When each throttle next allows a cost to be spent."""
         self.undo_declared = False
         self.error: models.RunError | None = None
         self.result: Any = None
@@ -86,6 +88,9 @@ class MemoryRun:
         limit = wait.get("after_seconds", math.inf)
         if "until" in wait:
             limit = max((datetime.fromisoformat(wait["until"]) - self._began).total_seconds() - self.now, 0)
+        if rate := wait.get("throttle"):
+            limit = max(self._rates.get(rate["name"], 0) - self.now, 0)
+            self._rates[rate["name"]] = self.now + limit + rate["per_seconds"] * rate["cost"] / rate["limit"]
         outcome, seconds = self._given_outcome(wait) or (None, math.inf)
         if outcome is None or seconds > limit:
             outcome, seconds = {"timed_out": True}, limit

@@ -1,4 +1,4 @@
-"""A worker while it runs: its pollers, and the passes that they start."""
+"""A worker while it runs: its polls, and the passes that they start."""
 
 from __future__ import annotations
 
@@ -18,12 +18,11 @@ from ._journal import JournalCache
 from ._lease import ServerLease, spawn
 from ._pass import Observer
 from ._request import backoff, passing
+from ._slots import MOST_HANDLERS, HandlerVersion, Poll, Slots
 from ._work import Work
 
 T = TypeVar("T")
 
-# With one poller, a burst of runs would be taken one round trip at a time.
-_POLLERS = 4
 # How long a worker that must exit goes on trying to end its leases.
 _SHUTDOWN_GRACE = 3.0
 # How many runs may leave threads running after their lease, and give their slot to another run.
@@ -43,9 +42,12 @@ class Serving:
         self._idle = threading.Condition()
         self._busy = 0
         self._unanswered = False
+        self._handlers: dict[HandlerVersion, Handler] = {}
+        self._unknown: set[HandlerVersion] = set()
 
-    def start(self, handlers: list[Handler]) -> None:
-        self._go(self._register, handlers)
+    def start(self, handlers: dict[HandlerVersion, Handler]) -> None:
+        self._handlers = dict(handlers)
+        self._go(self._register)
 
     def drain(self, timeout: float) -> None:
         for signal, seconds in (self._draining, timeout), (self._abandoning, _SHUTDOWN_GRACE):
@@ -90,14 +92,14 @@ class Serving:
                 self._unanswered = False
                 return answer
 
-    def _register(self, handlers: list[Handler]) -> None:
-        for handler in handlers:
+    def _register(self) -> None:
+        for handler in self._handlers.values():
             stored = self._register_one(handler)
             log.info("serving %s version %d in namespace %s", handler.name, stored["version"], stored["namespace"])
-        for handler in handlers:
-            slots = threading.Semaphore(self._concurrency)
-            for _ in range(min(self._concurrency, _POLLERS)):
-                self._go(self._poll, handler, slots)
+        keys = list(self._handlers)
+        for first in range(0, len(keys), MOST_HANDLERS):
+            slots = Slots(keys[first : first + MOST_HANDLERS], self._concurrency)
+            self._open(slots, slots.next_poll())
 
     def _register_one(self, handler: Handler) -> models.Handler:
         register = functools.partial(self._persist, self._polling_client.register_handler, handler=handler.name)
@@ -119,34 +121,46 @@ class Serving:
         )
         return stored
 
-    def _poll(self, handler: Handler, slots: threading.Semaphore) -> None:
-        """Takes a slot before it asks for work, so that no lease waits for one."""
-        while slots.acquire():
-            lease, asked = None, time.monotonic()
-            try:
-                lease = self._persist(
-                    self._polling_client.acquire_lease,
-                    handler=handler.name,
-                    handler_version=handler.registration["version"],
-                    worker=self._name,
-                    wait_seconds=30,
-                    journal=True,
-                )
-            except APIError as error:
-                if error.status == 400 and "journal" in str(error.problem):
-                    log.warning("the server is older than this worker, which keeps trying until it is upgraded: %s", error)
-                elif error.status in (400, 401, 403):
-                    raise
-                else:
-                    log.warning("asking for runs of %s failed: %s", handler.name, error)
-                self._draining.wait(5)
-            finally:
-                if lease:
-                    self._go(self._work, handler, lease, asked, slots)
-                else:
-                    slots.release()
+    def _open(self, slots: Slots, poll: Poll | None) -> None:
+        if poll is not None and not self._draining.cancelled:
+            self._go(self._poll, slots, poll)
 
-    def _work(self, handler: Handler, granted: models.Lease, asked: float, slots: threading.Semaphore) -> None:
+    def _poll(self, slots: Slots, poll: Poll) -> None:
+        asked = time.monotonic()
+        leases = self._ask(poll)
+        self._open(slots, slots.answered(poll, [_handler_of(lease) for lease in leases]))
+        while len(leases) > 1:
+            self._go(self._work, leases.pop(0), asked, slots)
+        if leases:  # The last needs no new thread.
+            self._work(leases[0], asked, slots)
+
+    def _ask(self, poll: Poll) -> list[models.Lease]:
+        handlers = [{"handler": name, "handler_version": version, "slots": n} for (name, version), n in poll.slots.items()]
+        try:
+            result = self._persist(
+                self._polling_client.poll_leases, handlers=handlers, worker=self._name, wait_seconds=poll.seconds
+            )
+        except APIError as error:
+            if error.status in (400, 401, 403):
+                raise
+            if error.status in (404, 405):
+                log.warning("the server is older than this worker, which keeps trying until it is upgraded: %s", error)
+            else:
+                log.warning("asking for runs failed: %s", error)
+            self._draining.wait(5)
+            return []
+        # They are not registered again, since deleting a version is how it is rolled back.
+        for key in map(_handler_of, result["unknown"]):
+            if key not in self._unknown:
+                self._unknown.add(key)
+                log.warning("%s version %d has been deleted, and gets no runs until it is registered again", *key)
+        return result["leases"]
+
+    def _work(self, granted: models.Lease, asked: float, slots: Slots) -> None:
+        def free_slot() -> None:
+            self._open(slots, slots.release(_handler_of(granted)))
+
+        handler = self._handlers[_handler_of(granted)]
         run_id, lease = granted["run_id"], ServerLease(self._lease_client, granted, asked)
         journal = self._journals.take(run_id, lease.head["seq"])
         work = Work(handler, lease, journal, self._loop, self._draining, Observer(run_id))
@@ -160,18 +174,24 @@ class Serving:
         finally:
             forget()
             if work.stuck_threads:
-                spawn(self._outwait, run_id, work.stuck_threads, slots)
+                spawn(self._outwait, run_id, work.stuck_threads, free_slot)
             else:
-                slots.release()
+                free_slot()
 
-    def _outwait(self, run_id: str, threads: list[threading.Thread], slots: threading.Semaphore) -> None:
+    def _outwait(self, run_id: str, threads: list[threading.Thread], free_slot: Callable[[], None]) -> None:
         """A thread cannot be stopped. Past the limit it keeps its slot, so that such threads cannot pile up."""
-        held = slots
-        if self._stuck_runs.acquire(blocking=False):
-            slots.release()
-            held = self._stuck_runs
-        slot = "keeps its slot until it ends" if held is slots else "has given up its slot"
+        keeps_slot = not self._stuck_runs.acquire(blocking=False)
+        if not keeps_slot:
+            free_slot()
+        slot = "keeps its slot until it ends" if keeps_slot else "has given up its slot"
         log.warning("a thread of run %s is still running after its lease, and %s", run_id, slot)
         for thread in threads:
             thread.join()
-        held.release()
+        if keeps_slot:
+            free_slot()
+        else:
+            self._stuck_runs.release()
+
+
+def _handler_of(item: models.Lease | models.FreeSlots) -> HandlerVersion:
+    return item["handler"], item["handler_version"]

@@ -49,6 +49,13 @@ def wait(key: str, until: Duration | datetime | None, **what: Any) -> list[model
     return [{**json.loads(_json.encode(what)), "key": key}]  # type: ignore[typeddict-item]
 
 
+def throttle(key: str, name: str, limit: float, per: Duration, cost: float) -> list[models.Wait]:
+    if not (limit > 0 and seconds_of(per) > 0 and 0 <= cost <= limit):
+        given = f"the throttle {key!r} has limit={limit!r}, per={per!r} and cost={cost!r}"
+        raise ValueError(f"{given}: limit and per must be more than 0, and cost from 0 to limit")
+    return wait(key, None, throttle={"name": name, "limit": limit, "per_seconds": seconds_of(per), "cost": cost})
+
+
 def question(asked: Question) -> list[models.Wait]:
     try:
         schema = _form_schema(asked.form)

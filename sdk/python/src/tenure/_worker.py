@@ -9,13 +9,14 @@ import queue
 import signal
 import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any, TypeVar, overload
 
 from ._client import Client
+from ._dispatch import Limit, Trigger, as_json
 from ._errors import log
 from ._handler import Handler, description_of, name_of
 from ._hints import Schema
@@ -73,6 +74,10 @@ class Worker:
         max_backoff: float | None = None,
         step_retry: Retry | None = None,
         lease_seconds: float | None = None,
+        limits: Sequence[Limit] = (),
+        on: Sequence[Trigger] = (),
+        cron: str | None = None,
+        timezone: str | None = None,
         input_schema: Schema | None = None,
         output_schema: Schema | None = None,
     ) -> Callable[[F], F]: ...
@@ -89,6 +94,10 @@ class Worker:
         max_backoff: float | None = None,
         step_retry: Retry | None = None,
         lease_seconds: float | None = None,
+        limits: Sequence[Limit] = (),
+        on: Sequence[Trigger] = (),
+        cron: str | None = None,
+        timezone: str | None = None,
         input_schema: Schema | None = None,
         output_schema: Schema | None = None,
     ) -> F | Callable[[F], F]:
@@ -103,6 +112,10 @@ class Worker:
             initial_backoff, max_backoff: The pause after a failure doubles from 1 to 60 seconds by default.
             step_retry: For every step, unless ctx.with_options gives another. A step is tried once by default.
             lease_seconds: How long the worker may be silent before a run goes to another. 30 by default.
+            limits: A run is held back until each has room for it.
+            on: What starts a run. The worker's key needs run_start on this handler, and run_read on what it watches.
+            cron: Starts a run at those times, such as "0 2 * * *". The worker's key needs run_start on this handler.
+            timezone: That of cron, such as "Europe/Paris". UTC by default.
             input_schema, output_schema: In place of those that the type hints give.
         """
 
@@ -116,6 +129,10 @@ class Worker:
                 "mcp": mcp,
                 "retry": {"max_attempts": max_attempts, "initial_seconds": initial_backoff, "max_seconds": max_backoff},
                 "lease_seconds": lease_seconds,
+                "limits": as_json("limits", Limit, limits),
+                "on": as_json("on", Trigger, on),
+                "cron": cron,
+                "timezone": timezone,
                 "input_schema": input_schema,
                 "output_schema": output_schema,
             }
@@ -161,7 +178,7 @@ class Worker:
         name = self._name or f"{socket.gethostname()}:{os.getpid()}"
         serving = Serving(self._connect(), name, self._concurrency, loop, self._stops.put)
         try:
-            serving.start(list(self._handlers.values()))
+            serving.start(self._handlers)
             refusal = self._stops.get()
         finally:
             serving.drain(self._drain_timeout)

@@ -28,7 +28,7 @@ __all__ = ["run", "run_async"]
 
 # A handler that sleeps in a loop would never end on a virtual clock.
 _MOST_PASSES = 2000
-_KINDS = {"question": "question", "child": "child", "children": "children", "event": "event", "events": "event"}
+_KINDS = {kind: kind for kind in ("question", "child", "children", "event", "throttle")} | {"events": "event"}
 
 
 def run(

@@ -25,6 +25,8 @@ export class MemoryJournal {
   readonly #takenEvents = new Map<string, Event[]>();
   /** The inputs so far of each fan-out. */
   readonly #inputs = new Map<string, unknown[]>();
+  /** When each throttle next allows a cost to be spent. */
+  readonly #rates = new Map<string, number>();
 
   constructor(world: World) {
     this.#world = world;
@@ -113,8 +115,16 @@ export class MemoryJournal {
     }
     const forecast = await this.#world.forecast(wait);
     const comesAt = "missing" in forecast ? NEVER : this.now + forecast.afterMs;
-    const until = wait.until ? Date.parse(wait.until) - this.#beganAt : this.now + (wait.after_seconds ?? NEVER) * 1000;
-    this.waits.set(wait.key, { wait, until, comesAt, forecast });
+    this.waits.set(wait.key, { wait, until: this.#until(wait), comesAt, forecast });
+  }
+
+  /** For a throttle, this reserves the time. */
+  #until({ until, after_seconds = NEVER, throttle }: Wait): number {
+    if (!throttle) return until ? Date.parse(until) - this.#beganAt : this.now + after_seconds * 1000;
+    const { name, limit, per_seconds, cost } = throttle;
+    const at = Math.max(this.#rates.get(name) ?? 0, this.now);
+    this.#rates.set(name, at + (per_seconds * 1000 * cost) / limit);
+    return at;
   }
 
   #end({ key, inside, failed_tries }: Wait, value: unknown): void {
