@@ -10,9 +10,9 @@ GO_INSTALL := GOBIN=$(TOOLS)/bin GOFLAGS=-gcflags=all=-dwarf=false CGO_ENABLED=0
 
 .PHONY: test chaos bench fuzz compat release conformance lint generate lint-sdks format-sdks packages tools sdk-tools
 
-# The flags are in GOFLAGS so that they reach the programs that tests build. nomsgpack leaves out a codec of Gin's that
-# Tenure does not use and that is slow to compile. The slowest packages start first, so that none runs alone at the end.
-test: export GOFLAGS := $(shell go env GOFLAGS) -race -tags=nomsgpack
+# The flags are in GOFLAGS so that they reach the programs that tests build.
+# The slowest packages start first, so that none runs alone at the end.
+test: export GOFLAGS := $(shell go env GOFLAGS) $(shell scripts/test-flags)
 test: sdk-tools ## Run every test against real Postgres and Temporal, which are installed if missing.
 	$(SHARE) go test -vet=off -p 4 -count=1 -timeout 15m ./internal/runs ./sdk ./internal/eval/experiments ./...
 
