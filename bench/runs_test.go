@@ -149,9 +149,12 @@ func BenchmarkRunsBesidePeers(b *testing.B) {
 				compared = compared[:4] // One round of bare Temporal would take a minute.
 			}
 			figures := map[string]float64{}
+			_, err := s.DB.Exec(b.Context(), `TRUNCATE run_leases`)
+			Check(b, err)
 			for i, r := range ratesUntil(b, clients, caughtUp, compared...) {
 				figures[names[i]+"-runs/s"] = r
 			}
+			figures["eager-%"] = float64(count(s, `SELECT 100 * count(*) FILTER (WHERE task_token IS NULL) / count(*) FROM run_leases WHERE activity_until IS NULL`))
 			report(b, figures)
 		})
 	}

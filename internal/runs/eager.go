@@ -16,34 +16,11 @@ type eagerLease struct {
 	lease *protocol.Lease
 }
 
-const (
-	// eagerSendDelay lets a short run end first, so that Temporal hears of it once.
-	eagerSendDelay = 250 * time.Millisecond
-	// A queue whose last run was leased eagerly within eagerStreak is worth waiting for.
-	eagerStreak = 2 * time.Second
-	// longestEagerWait is how long a start on such a queue waits for Temporal to catch up.
-	longestEagerWait = time.Second
-)
+// eagerSendDelay lets a short run end first, so that Temporal hears of it once.
+const eagerSendDelay = 250 * time.Millisecond
 
-// awaitEagerSlot reserves a slot for a run that is about to start. One run that goes through Temporal sends
-// all behind it the same way, at twice the cost. So a queue that is going eagerly is given a moment to go on doing so.
-func (s *Service) awaitEagerSlot(ctx context.Context, tenant, name string) *reservation {
-	s.matcher.mu.Lock()
-	q := s.matcher.queues[name]
-	// A burst on an idle queue begins before any streak does.
-	going := q != nil && (time.Since(q.eagerAt) < eagerStreak || (!q.backlog && q.freeSlots() > 0))
-	s.matcher.mu.Unlock()
-	if _, keepingUp := s.outbox.lag(tenant); !going || !keepingUp {
-		return nil
-	}
-	s.outbox.awaitRoom(ctx, tenant, longestEagerWait)
-	lag, keepingUp := s.outbox.lag(tenant)
-	if !keepingUp {
-		return nil
-	}
-	// Going through Temporal would take as long.
-	return s.matcher.reserve(ctx, name, min(max(lag, repollTime), longestEagerWait))
-}
+// readyInQueue is a run of queue $1 that is due at $2 and on its way to a worker through Temporal.
+const readyInQueue = `task_queue = $1 AND status = 'queued' AND NOT awaiting_slot AND not_before <= $2`
 
 func (t *txn) leaseEagerly(ctx context.Context) error {
 	// Once a run has been left for Temporal, so are those behind it.
@@ -100,7 +77,7 @@ func (t *txn) mayLeaseEagerly(ctx context.Context, r *state, slot *reservation) 
 		own[i] = r.ID
 	}
 	err = t.tx.QueryRow(ctx, `
-		SELECT NOT EXISTS (SELECT FROM runs WHERE task_queue = $1 AND status = 'queued' AND NOT awaiting_slot AND not_before <= $2 AND id <> ALL($3))
+		SELECT NOT EXISTS (SELECT FROM runs WHERE `+readyInQueue+` AND id <> ALL($3))
 			AND NOT EXISTS (SELECT FROM api_keys WHERE id = $4 AND (revoked_at IS NOT NULL OR expires_at <= $2))
 			AND EXISTS (SELECT FROM features WHERE name = 'journal')`,
 		r.TaskQueue, r.Now, own, slot.caller.CredentialID).Scan(&may)
@@ -133,13 +110,5 @@ func (m *matcher) leasedEagerly(q *queue) {
 	// A poll of Temporal would take the next run for a slot that is gone. The queue is empty, so hanging up strands nothing.
 	if len(q.polls) > 0 && q.freeSlots() == 0 && q.receivers > 0 {
 		q.hangUp()
-	}
-}
-
-func (m *matcher) endStreak(name string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if q := m.queues[name]; q != nil {
-		q.eagerAt = time.Time{}
 	}
 }

@@ -106,6 +106,7 @@ func (s *Service) endLease(ctx context.Context, ref protocol.Ref, call any, chan
 	})
 	if err == nil {
 		e.Next = r.next()
+		s.matcher.leaseEnded(r.TaskQueue)
 	}
 	return e, err
 }

@@ -37,8 +37,9 @@ type queue struct {
 	receiving context.Context
 	hangUp    context.CancelFunc
 
-	// When a worker's presence was last recorded, a poll last closed, and a run was last leased eagerly.
-	recordedAt, closedAt, eagerAt time.Time
+	// When a worker's presence was last recorded, and a poll last closed.
+	recordedAt, closedAt time.Time
+	pace
 }
 
 // poll is a worker's request for leases.

@@ -1,0 +1,73 @@
+package runs
+
+import (
+	"context"
+	"time"
+)
+
+// One run that goes through Temporal sends all behind it the same way, at twice the cost, and under steady load the
+// queue would never be empty again. So a start on a queue of short runs waits a little for the chance of an eager lease.
+
+const (
+	// recently is how long ago a queue's last eager lease, or the end of its last lease, may be and still count.
+	recently = 2 * time.Second
+	// longestEagerWait bounds each of a start's waits: for Temporal to catch up, for the runs ahead, and for a slot.
+	longestEagerWait = 1500 * time.Millisecond
+	// After a wait for the runs ahead has failed, no start waits for them for drainPause.
+	drainPause = 10 * time.Second
+)
+
+// awaitEagerSlot reserves a slot for a run that is about to start, or returns nil.
+func (s *Service) awaitEagerSlot(ctx context.Context, tenant, name string) *reservation {
+	q, free := s.matcher.look(name)
+	streak, short := time.Since(q.eagerAt) < recently, time.Since(q.endedAt) < recently
+	if _, keepingUp := s.outbox.lag(tenant); !keepingUp || (!streak && free == 0) {
+		return nil
+	}
+	if !streak && short && (time.Since(q.drainFailedAt) < drainPause || !s.awaitEmptyQueue(ctx, name, free)) {
+		return nil
+	}
+	s.outbox.awaitRoom(ctx, tenant, longestEagerWait)
+	if _, keepingUp := s.outbox.lag(tenant); !keepingUp {
+		return nil
+	}
+	if short {
+		return s.matcher.reserve(ctx, name, longestEagerWait)
+	}
+	return s.matcher.reserve(ctx, name, repollTime)
+}
+
+// awaitEmptyQueue waits for the runs ahead only if workers have room for about that many, so that it is Temporal that they wait for.
+func (s *Service) awaitEmptyQueue(ctx context.Context, name string, freeSlots int) bool {
+	for end := time.Now().Add(longestEagerWait); time.Now().Before(end); {
+		var ahead int
+		err := s.db.QueryRow(ctx, `SELECT count(*) FROM (SELECT FROM runs WHERE `+readyInQueue+` LIMIT $3) r`, name, time.Now(), 2*freeSlots+1).Scan(&ahead)
+		if err != nil || ahead == 0 || ahead > 2*freeSlots {
+			return err == nil && ahead == 0
+		}
+		time.Sleep(time.Duration(min(ahead, 10)) * 10 * time.Millisecond)
+	}
+	s.matcher.note(name, func(q *queue) { q.drainFailedAt = time.Now() })
+	return false
+}
+
+// pace is when a queue last had an eager lease, the end of a lease, and a start that waited in vain for those ahead.
+type pace struct{ eagerAt, endedAt, drainFailedAt time.Time }
+
+func (m *matcher) look(name string) (p pace, freeSlots int) {
+	m.note(name, func(q *queue) { p, freeSlots = q.pace, q.freeSlots() })
+	return p, freeSlots
+}
+
+// note calls change with a queue, if a worker has polled it here.
+func (m *matcher) note(name string, change func(*queue)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if q := m.queues[name]; q != nil {
+		change(q)
+	}
+}
+
+func (m *matcher) endStreak(name string) { m.note(name, func(q *queue) { q.eagerAt = time.Time{} }) }
+
+func (m *matcher) leaseEnded(name string) { m.note(name, func(q *queue) { q.endedAt = time.Now() }) }
