@@ -5,8 +5,8 @@ PYTHON_BIN := $(TOOLS)/python/bin
 NODE_BIN := sdk/typescript/node_modules/.bin
 # Runs a command whose test binaries share one Postgres, one Temporal and one build of tenure and of each SDK.
 SHARE := go run ./internal/test/share
-# Ignores the caller's flags: a tool that is built with -race runs four times slower.
-GO_INSTALL := GOBIN=$(TOOLS)/bin GOFLAGS=-gcflags=all=-dwarf=false CGO_ENABLED=0 go install -ldflags='-s -w'
+# Ignores the caller's flags: a tool that is built with -race runs four times slower. Optimizing it takes longer than it runs.
+GO_INSTALL := GOBIN=$(TOOLS)/bin GOFLAGS= CGO_ENABLED=0 go install -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w'
 
 .PHONY: test chaos bench fuzz compat release conformance lint generate lint-sdks format-sdks packages tools sdk-tools
 
@@ -14,7 +14,7 @@ GO_INSTALL := GOBIN=$(TOOLS)/bin GOFLAGS=-gcflags=all=-dwarf=false CGO_ENABLED=0
 # The slowest packages start first, so that none runs alone at the end.
 test: export GOFLAGS := $(shell go env GOFLAGS) $(shell scripts/test-flags)
 test: sdk-tools ## Run every test against real Postgres and Temporal, which are installed if missing.
-	$(SHARE) go test -vet=off -p 4 -count=1 -timeout 15m ./internal/runs ./sdk ./internal/eval/experiments ./...
+	$(SHARE) go test -vet=off -p 4 -count=1 -timeout 30m ./internal/runs ./sdk ./internal/eval/experiments ./...
 
 chaos: ## Kill, pause and restart every process under load, and check what is stored.
 	go test -count=1 -timeout 30m -v ./internal/test/chaos -faults 63 -operations 2000

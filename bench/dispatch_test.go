@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	. "github.com/tenure/tenure/internal/test/testkit"
-	"github.com/tenure/tenure/server"
 	tenure "github.com/tenure/tenure/sdk/go"
+	"github.com/tenure/tenure/server"
 )
 
 // burst starts runs as fast as 32 clients can.

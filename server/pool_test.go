@@ -27,9 +27,8 @@ func lock(s *Stack, tables string) (unlock func()) {
 	return unlock
 }
 
-// waitingOn counts the statements that wait for an event of that type.
-func waitingOn(t testing.TB, db *pgxpool.Pool, event string) (n int) {
-	Check(t, db.QueryRow(t.Context(), `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = $1`, event).Scan(&n))
+func waitingOnLocks(t testing.TB, db *pgxpool.Pool) (n int) {
+	Check(t, db.QueryRow(t.Context(), `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`).Scan(&n))
 	return n
 }
 
@@ -67,11 +66,11 @@ func TestSlowQueriesTakeOnlyTheirTenantsShare(t *testing.T) {
 	for range 20 {
 		queries = append(queries, s.Begin("POST "+notes.Path+"/records/query", 0))
 	}
-	Eventually(t, "the queries wait", func() bool { return waitingOn(t, s.DB, "Lock") >= 9 })
+	Eventually(t, "the queries wait", func() bool { return waitingOnLocks(t, s.DB) >= 9 })
 	s.As("rival", "admin", "*").Start("echo", 1)
 	leaseCall(s.Client, 1)
 	s.Do("GET /ready", nil).Want(200)
-	Equal(t, waitingOn(t, s.DB, "Lock"), 9)
+	Equal(t, waitingOnLocks(t, s.DB), 9)
 
 	unlock()
 	for _, x := range queries {
@@ -136,9 +135,9 @@ func TestPostgresStopsAQueryAtTheLimitAndSparesWhatIsRightlyLong(t *testing.T) {
 		begin("POST /v1/maintenance/prune", `{"kinds": ["runs"], "older_than_seconds": 0}`),
 		begin("POST "+notes.Path+"/records/delete", `{"filter": {"field": "a", "op": "exists"}}`),
 	}
-	Eventually(t, "the long calls wait", func() bool { return waitingOn(t, s.DB, "Lock") == len(long) })
+	Eventually(t, "the long calls wait", func() bool { return waitingOnLocks(t, s.DB) == len(long) })
 	c.Do("POST "+notes.Path+"/records/query", nil).Refused(503, "query_timeout", "time limit")
-	Equal(t, waitingOn(t, s.DB, "Lock"), len(long))
+	Equal(t, waitingOnLocks(t, s.DB), len(long))
 	unlock()
 	for _, x := range long {
 		Equal(t, Receive(t, x.Status), 200)
@@ -179,7 +178,7 @@ func TestAStatementEndsWithItsCallerOrItsProcess(t *testing.T) {
 	raw.Frontend().Send(&pgproto3.Query{String: `SELECT FROM records_1`})
 	Check(t, raw.Frontend().Flush())
 
-	Eventually(t, "both statements wait", func() bool { return waitingOn(t, s.DB, "Lock") == 2 })
+	Eventually(t, "both statements wait", func() bool { return waitingOnLocks(t, s.DB) == 2 })
 	Check(t, errors.Join(query.Close(), raw.Conn().Close()))
-	Eventually(t, "both have ended", func() bool { return waitingOn(t, s.DB, "Lock") == 0 })
+	Eventually(t, "both have ended", func() bool { return waitingOnLocks(t, s.DB) == 0 })
 }

@@ -56,7 +56,7 @@ func (t *txn) eagerSlot(ctx context.Context, r *state) *reservation {
 		t.reserved = nil
 		return slot
 	}
-	if _, keepingUp := t.outbox.lag(r.Tenant); !keepingUp {
+	if !t.outbox.keepingUp(r.Tenant) {
 		return nil
 	}
 	return t.matcher.reserve(ctx, r.TaskQueue, 0)

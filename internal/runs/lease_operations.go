@@ -43,7 +43,7 @@ func (s *Service) LeaseOperations() []*op.Operation {
 			ID: "park_lease", Route: "POST /v1/leases/park",
 			Needs: authz.RunWork, Effect: op.Idempotent,
 			Summary: "End a lease until any one of the run's open waits is over. The run is then leased again.",
-		}, endsLease(s, s.Park), LocatedByLease[protocol.Park](s)),
+		}, endsLease(s.Park), LocatedByLease[protocol.Park](s)),
 		op.Define(op.Spec{
 			ID: "save_checkpoint", Route: "POST /v1/leases/checkpoint",
 			Needs: authz.RunWork, Effect: op.Idempotent,
@@ -66,17 +66,17 @@ func (s *Service) LeaseOperations() []*op.Operation {
 			Needs: authz.RunWork, Effect: op.Idempotent,
 			Summary:     "End a run with its result.",
 			Description: "A result that is too large or does not fit the output schema is refused, and the lease still holds.",
-		}, endsLease(s, s.Complete), LocatedByLease[protocol.Complete](s)),
+		}, endsLease(s.Complete), LocatedByLease[protocol.Complete](s)),
 		op.Define(op.Spec{
 			ID: "fail_lease", Route: "POST /v1/leases/fail",
 			Needs: authz.RunWork, Effect: op.Idempotent, LooseText: true,
 			Summary: "End an attempt with an error, whose text is cleaned and cut to fit.",
-		}, endsLease(s, s.Fail), LocatedByLease[protocol.Fail](s)),
+		}, endsLease(s.Fail), LocatedByLease[protocol.Fail](s)),
 		op.Define(op.Spec{
 			ID: "release_lease", Route: "POST /v1/leases/release",
 			Needs: authz.RunWork, Effect: op.Idempotent,
 			Summary: "Give a run back without using an attempt, at shutdown or after a cancel request.",
-		}, endsLease(s, s.Release), LocatedByLease[protocol.Ref](s)),
+		}, endsLease(s.Release), LocatedByLease[protocol.Ref](s)),
 	)
 }
 
@@ -84,7 +84,7 @@ func direct[In, Out any](method func(context.Context, In) (Out, error)) func(con
 	return func(ctx context.Context, _ *op.Call, in In) (Out, error) { return method(ctx, in) }
 }
 
-func endsLease[In any](s *Service, method func(context.Context, In) (Ending, error)) func(context.Context, *op.Call, In) (protocol.LeaseOutcome, error) {
+func endsLease[In any](method func(context.Context, In) (Ending, error)) func(context.Context, *op.Call, In) (protocol.LeaseOutcome, error) {
 	return func(ctx context.Context, _ *op.Call, in In) (protocol.LeaseOutcome, error) {
 		e, err := method(ctx, in)
 		return e.LeaseOutcome, err

@@ -107,16 +107,12 @@ func (o *outbox) noteOutcome(err error) {
 	o.failing = err != nil
 }
 
-// lag is how long the tenant's oldest command has been due.
-func (o *outbox) lag(tenant string) (lag time.Duration, keepingUp bool) {
+// keepingUp reports whether Temporal is taking the tenant's commands about as fast as they come.
+func (o *outbox) keepingUp(tenant string) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	due := o.due[tenant]
-	if due == nil {
-		return 0, !o.failing
-	}
-	lag = time.Since(due.Front().Value.(time.Time))
-	return lag, !o.failing && lag < longestLag && due.Len() < 8*crowdedOutbox
+	return !o.failing && (due == nil || (time.Since(due.Front().Value.(time.Time)) < longestLag && due.Len() < 8*crowdedOutbox))
 }
 
 // awaitRoom waits, for at most the given time, until the tenant's commands are few.

@@ -21,14 +21,14 @@ const (
 func (s *Service) awaitEagerSlot(ctx context.Context, tenant, name string) *reservation {
 	q, free := s.matcher.look(name)
 	streak, short := time.Since(q.eagerAt) < recently, time.Since(q.endedAt) < recently
-	if _, keepingUp := s.outbox.lag(tenant); !keepingUp || (!streak && free == 0) {
+	if !s.outbox.keepingUp(tenant) || (!streak && free == 0) {
 		return nil
 	}
 	if !streak && short && (time.Since(q.drainFailedAt) < drainPause || !s.awaitEmptyQueue(ctx, name, free)) {
 		return nil
 	}
 	s.outbox.awaitRoom(ctx, tenant, longestEagerWait)
-	if _, keepingUp := s.outbox.lag(tenant); !keepingUp {
+	if !s.outbox.keepingUp(tenant) {
 		return nil
 	}
 	if short {

@@ -41,12 +41,12 @@ func (r *state) happenings() (all []happening) {
 			all = append(all, opened)
 		}
 	}
-	switch {
-	case r.Status == r.statusBefore:
-	case r.Status == Succeeded:
+	switch r.Status {
+	case r.statusBefore:
+	case Succeeded:
 		base.Event = "run.succeeded"
 		all = append(all, base)
-	case r.Status == Failed || r.Status == TimedOut:
+	case Failed, TimedOut:
 		base.Event, base.Error = "run.failed", &protocol.RunError{Code: r.Error.Code, Message: r.Error.Message}
 		all = append(all, base)
 	}

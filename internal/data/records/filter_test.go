@@ -75,12 +75,12 @@ func TestAMistypedFilterIsNamedAndDeletesNothing(t *testing.T) {
 	Equal(t, c.Info().Raw("records"), "1")
 }
 
-// choices is an "in" on a field, with the values and then count numbers below zero.
-func choices(field string, count int, values ...string) Object {
+// choices is an "in" on the field v, with the values and then count numbers below zero.
+func choices(count int, values ...string) Object {
 	for i := range count {
 		values = append(values, fmt.Sprint(-1-i))
 	}
-	return Object{"field": field, "op": "in", "value": json.RawMessage("[" + strings.Join(values, ",") + "]")}
+	return Object{"field": "v", "op": "in", "value": json.RawMessage("[" + strings.Join(values, ",") + "]")}
 }
 
 func TestALongInSelectsWhatEqualsOneOfItsChoices(t *testing.T) {
@@ -94,9 +94,9 @@ func TestALongInSelectsWhatEqualsOneOfItsChoices(t *testing.T) {
 	c.Write(all...)
 	selected := func(filter Object) []string { return c.IDs("records/query", Object{"filter": filter}) }
 	for _, value := range values {
-		equal, long := Object{"field": "v", "op": "eq", "value": json.RawMessage(value)}, choices("v", 20, value, value)
+		equal, long := Object{"field": "v", "op": "eq", "value": json.RawMessage(value)}, choices(20, value, value)
 		Equal(t, selected(long), selected(equal))
-		Equal(t, selected(Object{"or": []Object{choices("v", 1000), long}}), selected(equal))
+		Equal(t, selected(Object{"or": []Object{choices(1000), long}}), selected(equal))
 		Equal(t, selected(Object{"not": long}), selected(Object{"not": equal}))
 	}
 }
@@ -122,15 +122,15 @@ func TestALongInIsHashedAndStillUsesTheIndex(t *testing.T) {
 		Check(t, err)
 		return strings.Join(lines, "\n")
 	}
-	Contains(t, plan(choices("v", 1000), "enable_seqscan = off"), "Bitmap Index Scan")
+	Contains(t, plan(choices(1000), "enable_seqscan = off"), "Bitmap Index Scan")
 	// Only a record that the hash table has is compared with the choices, and with no more than 1,000.
-	for _, f := range []Object{choices("v", 1000), {"or": slices.Repeat([]Object{choices("v", 1000)}, 8)}} {
+	for _, f := range []Object{choices(1000), {"or": slices.Repeat([]Object{choices(1000)}, 8)}} {
 		scan := plan(f, "enable_bitmapscan = off")
 		before, _, _ := strings.Cut(scan, "@>")
 		Contains(t, before, "hashed SubPlan")
 		Equal(t, strings.Count(scan, "@>"), 1)
 	}
-	Equal(t, strings.Contains(plan(Object{"not": choices("v", 1000)}, "enable_bitmapscan = off"), "@>"), false)
+	Equal(t, strings.Contains(plan(Object{"not": choices(1000)}, "enable_bitmapscan = off"), "@>"), false)
 }
 
 func TestAFiltersValuesAreBoundedTogether(t *testing.T) {
@@ -138,5 +138,5 @@ func TestAFiltersValuesAreBoundedTogether(t *testing.T) {
 	c := New(t).Collection("notes", nil)
 	part := Object{"field": "v", "op": "eq", "value": strings.Repeat("x", 1<<19-len(`""`))}
 	c.Post("records/query", Object{"filter": Object{"or": []Object{part, part}}}).Want(200)
-	c.Post("records/query", Object{"filter": Object{"or": []Object{part, part, choices("v", 1)}}}).Refused(413, "too_large", "filter: has more than 1048576 bytes")
+	c.Post("records/query", Object{"filter": Object{"or": []Object{part, part, choices(1)}}}).Refused(413, "too_large", "filter: has more than 1048576 bytes")
 }
