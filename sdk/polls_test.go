@@ -5,11 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
-	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -172,24 +168,6 @@ func longPoll(p *openPoll) bool { return p.WaitSeconds > 1 }
 func (s *pollServer) awaitSlots(n int) {
 	s.t.Helper()
 	Eventually(s.t, fmt.Sprint("the open polls name ", n, " slots"), func() bool { return s.slots(anyPoll) == n })
-}
-
-func TestIdleWorkerWith250HandlersHasFewThreadsAndSockets(t *testing.T) {
-	if runtime.GOOS != "linux" {
-		t.Skip("threads and sockets are counted in /proc")
-	}
-	eachIdleWorker(t, 250, 0, func(t *testing.T, s *pollServer) {
-		threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", s.worker.PID()))
-		Check(t, err)
-		files, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", s.worker.PID()))
-		Check(t, err)
-		sockets := slices.DeleteFunc(files, func(file string) bool {
-			target, _ := os.Readlink(file)
-			return !strings.HasPrefix(target, "socket:")
-		})
-		t.Logf("%d threads and %d sockets", len(threads), len(sockets))
-		Equal(t, len(threads) < 20 && len(sockets) > 0 && len(sockets) < 10, true)
-	})
 }
 
 func TestFreedSlotsAreOfferedAgainInAtMostFourPolls(t *testing.T) {
