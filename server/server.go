@@ -110,7 +110,8 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 	s.schedules = &schedules.Service{
 		DB: s.db, Runs: s.runs, Handlers: s.handlers, Schemas: schemas, Temporal: s.temporal, Max: settings.Limits.Schedules, RequireValidKey: keys.RequireValid,
 	}
-	s.handlers.RequireUpgraded, s.handlers.OnChange = s.runs.RequireUpgraded, []handlers.Hook{s.schedules.Declare, runs.ApplyLimits}
+	s.handlers.RequireUpgraded, s.handlers.AcceptTriggers = s.runs.RequireUpgraded, s.runs.AcceptTriggers
+	s.handlers.OnChange = []handlers.Hook{s.schedules.Declare, runs.ApplyLimits}
 	about := &system.Service{Registry: s.registry, Postgres: s.db.Ping, Preview: settings.Preview, MCP: settings.mcpSummary()}
 	about.Others = map[string]system.Check{"temporal": s.temporal.Ping}
 	data, err := s.assembleData(ctx, about.Others)

@@ -50,7 +50,7 @@ func startRunCommand(c *remote) *cobra.Command {
 			if version != 0 {
 				body["handler_version"] = version
 			}
-			if priority != 0 {
+			if cmd.Flags().Changed("priority") {
 				body["priority"] = priority
 			}
 			if delay != 0 {
@@ -131,7 +131,10 @@ func getRunCommand(c *remote) *cobra.Command {
 func (c *remote) showRun(r runs.Run) error {
 	rows := [][]string{
 		{"id", r.ID}, {"handler", fmt.Sprintf("%s v%d", r.Handler, r.HandlerVersion)}, {"status", r.Status},
-		{"created", r.CreatedAt.Format(time.RFC3339)}, {"input", abridged(r.Input)},
+		{"priority", strconv.Itoa(r.Priority)}, {"created", r.CreatedAt.Format(time.RFC3339)}, {"input", abridged(r.Input)},
+	}
+	if r.CancelRequested && r.EndedAt == nil {
+		rows = append(rows, []string{"cancel", "requested: it ends once its worker has stopped and its undo steps have run"})
 	}
 	if r.QueuedReason != nil {
 		rows = append(rows, []string{"queued for", *r.QueuedReason})

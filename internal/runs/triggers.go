@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
@@ -15,6 +16,12 @@ import (
 	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/runs/handlers"
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
+)
+
+const (
+	runSucceeded   = "run.succeeded"
+	runFailed      = "run.failed"
+	questionOpened = "question.opened"
 )
 
 // happening is the input of a run that a trigger starts.
@@ -37,17 +44,17 @@ func (r *state) happenings() (all []happening) {
 	for _, w := range r.asked {
 		if r.waitIndex(w.Key) >= 0 {
 			opened := base
-			opened.Event, opened.QuestionID, opened.Message = "question.opened", w.Key, w.Question.Message
+			opened.Event, opened.QuestionID, opened.Message = questionOpened, w.Key, w.Question.Message
 			all = append(all, opened)
 		}
 	}
 	switch r.Status {
 	case r.statusBefore:
 	case Succeeded:
-		base.Event = "run.succeeded"
+		base.Event = runSucceeded
 		all = append(all, base)
 	case Failed, TimedOut:
-		base.Event, base.Error = "run.failed", &protocol.RunError{Code: r.Error.Code, Message: r.Error.Message}
+		base.Event, base.Error = runFailed, &protocol.RunError{Code: r.Error.Code, Message: r.Error.Message}
 		all = append(all, base)
 	}
 	return all
@@ -94,6 +101,32 @@ func (h happening) inputFor(handler handlers.Handler) json.RawMessage {
 	maps.DeleteFunc(fields, func(name string, _ json.RawMessage) bool { return schema.Properties[name] == nil })
 	input, _ = jsonv2.Marshal(fields, jsonv2.Deterministic(true)) // It was JSON a moment ago.
 	return input
+}
+
+// AcceptTriggers refuses a handler whose schema wants a field that one of its events lacks, or has with another type.
+// A schema that only narrows the values is left to each firing.
+func (s *Service) AcceptTriggers(ctx context.Context, tenant string, h handlers.Handler) error {
+	for i, trigger := range h.On {
+		sample := happening{Event: trigger.Event, RunID: "run_", Handler: trigger.Handler, Status: Succeeded}
+		switch trigger.Event {
+		case runFailed:
+			sample.Error = &protocol.RunError{Code: "code", Message: "message"}
+		case questionOpened:
+			sample.QuestionID, sample.Message = "id", "message"
+		}
+		err := s.AcceptInput(s.schemas.Direct(ctx), "input", tenant, h, sample.inputFor(h))
+		if refusal := problem.As(err); refusal != nil {
+			for _, field := range refusal.Errors {
+				if field.Message == "is required" || strings.HasPrefix(field.Message, "got ") {
+					return problem.Invalid(fmt.Sprintf("on[%d]", i), "starts runs with an input such as %s, which the handler refuses (%s: %s)",
+						mustJSON(sample), field.Location, field.Message)
+				}
+			}
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // startFor starts a run for someone who is not calling, on the terms that a call of theirs would get.

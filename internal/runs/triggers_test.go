@@ -87,8 +87,12 @@ func TestTriggerNeedsItsGrantsItsKeyAndTheHighestVersion(t *testing.T) {
 	Equal(t, len(firedBy(s.Client, succeed())), 0)
 	picky := on("run.succeeded", "echo")
 	picky["version"], picky["input_schema"] = 3, Object{"required": []string{"customer"}}
+	owner.Do("PUT /v1/handlers/thank", picky).Refused(400, "invalid_request", `handler "thank": on[0]`, "input.customer: is required")
+	picky["input_schema"] = Object{"properties": Object{"event": Object{"type": "object"}}}
+	owner.Do("PUT /v1/handlers/thank", picky).Refused(400, "invalid_request", "input.event: got string, want object")
+	picky["input_schema"] = Object{"properties": Object{"run_id": Object{"maxLength": 5}}}
 	owner.Do("PUT /v1/handlers/thank", picky).Want(200)
-	refusedFor("customer")
+	refusedFor("input.run_id")
 	for _, version := range []string{"3", "2"} {
 		owner.Do("DELETE /v1/handlers/thank?version="+version, nil).Want(200)
 	}

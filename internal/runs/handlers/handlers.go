@@ -37,6 +37,8 @@ type Service struct {
 	Config
 	// RequireUpgraded refuses, during an upgrade, what the older processes would ignore.
 	RequireUpgraded func(context.Context) error
+	// AcceptTriggers refuses a handler that could take no run that its triggers start.
+	AcceptTriggers func(ctx context.Context, tenant string, h Handler) error
 	// OnChange are called in the transaction that registers or deletes a handler.
 	OnChange []Hook
 

@@ -74,7 +74,18 @@ func (s *Service) tryChange(ctx context.Context, change Change, write func(pgx.T
 	})
 }
 
+// register names the handler in a refusal, since a worker registers many as it starts.
 func (s *Service) register(ctx context.Context, c *op.Call, in registerInput) (Handler, error) {
+	h, err := s.store(ctx, c, in)
+	if problem.Is(err, "invalid_request") {
+		named := *problem.As(err)
+		named.Detail = fmt.Sprintf("handler %q: %s", in.Handler, named.Detail)
+		return h, &named
+	}
+	return h, err
+}
+
+func (s *Service) store(ctx context.Context, c *op.Call, in registerInput) (Handler, error) {
 	h := Complete(c.Namespace, in.Handler, in.Registration)
 	if err := s.accept(ctx, c.Tenant, h); err != nil {
 		return h, err
@@ -156,6 +167,9 @@ func (s *Service) acceptDispatch(ctx context.Context, c *op.Call, h Handler) err
 		if err := c.Require(authz.RunRead, authz.Scope{Namespace: h.Namespace, Handler: t.Handler}); err != nil {
 			return err
 		}
+	}
+	if err := s.AcceptTriggers(ctx, c.Tenant, h); err != nil {
+		return err
 	}
 	if startsItself || len(h.Limits) > 0 {
 		return s.RequireUpgraded(ctx)

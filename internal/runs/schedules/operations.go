@@ -93,8 +93,13 @@ func (s *Service) put(ctx context.Context, c *op.Call, in putInput) (Schedule, e
 	}
 	err = pgx.BeginFunc(ctx, s.DB, func(tx pgx.Tx) error {
 		return s.store(ctx, tx, &r, func(old row) error {
-			r.Declared = old.Declared && old.Handler == r.Handler
-			return c.Require(authz.RunStart, old.scope())
+			if err := c.Require(authz.RunStart, old.scope()); err != nil {
+				return err
+			}
+			if r.Declared = old.Declared; old.Declared && old.Handler != r.Handler {
+				return declaredByHandler(old)
+			}
+			return nil
 		})
 	})
 	if err != nil {
@@ -142,6 +147,9 @@ func (s *Service) delete(ctx context.Context, c *op.Call, in ScheduleRef) (done 
 		if err == nil {
 			err = c.Require(authz.RunStart, r.scope())
 		}
+		if err == nil && r.Declared {
+			err = declaredByHandler(r)
+		}
 		if err == nil {
 			done.Deleted = 1
 			_, err = tx.Exec(ctx, markDeleted+`id = $1`, r.ID)
@@ -149,6 +157,10 @@ func (s *Service) delete(ctx context.Context, c *op.Call, in ScheduleRef) (done 
 		return err
 	})
 	return done, err
+}
+
+func declaredByHandler(r row) error {
+	return problem.Conflict("schedule_declared", "handler %q declares this schedule: pause it, or register the handler without cron", r.Handler)
 }
 
 func (s *Service) trigger(ctx context.Context, c *op.Call, in ScheduleRef) (runs.Run, error) {

@@ -187,6 +187,8 @@ func TestHandlersHighestVersionDeclaresItsSchedule(t *testing.T) {
 		return strings.Join([]string{r.Raw("cron"), r.Raw("input"), r.Raw("declared"), r.Raw("paused")}, " ")
 	}
 	Equal(t, shown(), `"0 2 * * *" {} true false`)
+	s.Do("DELETE /v1/schedules/report", nil).Refused(409, "schedule_declared", "pause it")
+	s.Do("PUT /v1/schedules/report", Object{"handler": "echo", "cron": "@daily"}).Refused(409, "schedule_declared")
 	s.Do("PUT /v1/schedules/report", Object{"handler": "report", "cron": "0 2 * * *", "paused": true}).Want(200)
 	s.Do("PUT /v1/handlers/report", Object{"version": 2, "cron": "@hourly"}).Want(200)
 	s.Do("PUT /v1/handlers/report", nightly).Want(200)
