@@ -78,6 +78,28 @@ func TestSlowQueriesTakeOnlyTheirTenantsShare(t *testing.T) {
 	}
 }
 
+func TestATenantsLargeFiltersTakeTurns(t *testing.T) {
+	t.Parallel()
+	s := New(t)
+	notes := s.Collection("notes", nil)
+	query := Object{"filter": Object{"field": "a", "op": "in", "value": slices.Repeat([]string{"a long value"}, 1000)}}
+	unlock, answered := lock(s, "records_1"), make(chan int, 5)
+	for range cap(answered) {
+		go func() {
+			r, _ := s.Try("POST "+notes.Path+"/records/query", query)
+			answered <- r.Status
+		}()
+	}
+	Eventually(t, "a query waits", func() bool { return waitingOnLocks(t, s.DB) >= 1 })
+	s.As("rival", "admin", "*").Collection("notes", nil).Post("records/query", query).Want(200)
+	Equal(t, waitingOnLocks(t, s.DB), 1)
+
+	unlock()
+	for range cap(answered) {
+		Equal(t, Receive(t, answered), 200)
+	}
+}
+
 func TestTenantsLeaveAConnectionForTenuresOwnWork(t *testing.T) {
 	t.Parallel()
 	db := openShared(t, Database(t))

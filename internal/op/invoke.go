@@ -43,7 +43,7 @@ func (r *Registry) Invoke(ctx context.Context, o *Operation, req Request) (Respo
 	}
 	var response Response
 	p := r.run(ctx, o, req, func(ctx context.Context, c *Call) (err error) {
-		response.Value, err = o.call(ctx, c, c.input)
+		response.Value, err = r.call(ctx, o, c)
 		response.Replayed, response.Planned = c.Replayed, c.planned
 		c.Idle = c.Idle || (o.MayBeEmpty && response.Value == nil)
 		return err

@@ -23,7 +23,7 @@ const (
 )
 
 // budgets are what the requests of all tenants share.
-type budgets struct{ requests, bodies, answers, buffers budget }
+type budgets struct{ requests, bodies, answers, buffers, costly budget }
 
 type budget struct {
 	*quota.Budget
@@ -44,6 +44,8 @@ func newBudgets(l limits.Limits) budgets {
 		bodies:   divide(maxLargeBodies*l.BodyBytes, "memory for large requests"),
 		answers:  divide(l.AnswerMemory, "memory for large answers"),
 		buffers:  divide(l.BufferMemory, "memory for buffers"),
+		// A tenant gets one, so its costly calls keep one of Postgres's cores busy and no more.
+		costly: budget{quota.New(quota.Size{Total: 3, Factor: 1}), 1, "room for costly queries"},
 	}
 }
 
@@ -137,6 +139,21 @@ func holdBody(ctx context.Context, size int64) error {
 	default:
 		return c.hold(ctx, c.bodies, size, bodyWait)
 	}
+}
+
+// Costly is an input that may make Postgres work hard for each row.
+type Costly interface{ Costly() bool }
+
+// call runs an authorized call. One that is costly first waits for its tenant's turn.
+func (r *Registry) call(ctx context.Context, o *Operation, c *Call) (any, error) {
+	if in, ok := c.input.(Costly); ok && in.Costly() {
+		who, turns := quota.Claimant{Tenant: c.Tenant}, r.budgets.costly
+		if turns.Acquire(ctx, who, 1) != nil {
+			return nil, ShareFull(turns.of)
+		}
+		defer turns.Release(who, 1)
+	}
+	return o.call(ctx, c, c.input)
 }
 
 // HoldBuffer waits until the tenant's share has room for a buffer that the request keeps until it ends.

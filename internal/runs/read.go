@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/hex"
 	"errors"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -67,14 +68,27 @@ func (s *Service) scanSummary(row pgx.Row, more ...any) (r RunSummary, err error
 func (s *Service) Read(ctx context.Context, id string) (Run, error) { return s.read(ctx, id, true) }
 
 // read leaves out the input of an open run, which may be large, unless it is to be whole.
+// What is large is read only once the tenant's share of memory has room for it.
 func (s *Service) read(ctx context.Context, id string, whole bool) (r Run, err error) {
-	r.RunSummary, err = s.scanSummary(
-		s.db.QueryRow(ctx, `SELECT `+summaryColumns+`, CASE WHEN $2 OR ended_at IS NOT NULL THEN input END, result FROM runs WHERE id = $1`, id, whole),
-		(*[]byte)(&r.Input), (*[]byte)(&r.Result))
-	if errors.Is(err, pgx.ErrNoRows) {
-		err = noSuchRun(id)
+	// Compression may make a stored value a hundred times smaller.
+	for smallStored := 8 << 10; ; smallStored = math.MaxInt32 {
+		var size int64
+		r.RunSummary, err = s.scanSummary(s.db.QueryRow(ctx, `
+			SELECT `+summaryColumns+`, CASE WHEN small AND wanted THEN input END, CASE WHEN small THEN result END,
+				CASE WHEN small THEN 0 ELSE octet_length(input::text)::bigint + coalesce(octet_length(result::text), 0) END
+			FROM runs, LATERAL (SELECT $2 OR ended_at IS NOT NULL AS wanted) w,
+				LATERAL (SELECT NOT wanted OR pg_column_size(input) + coalesce(pg_column_size(result), 0) <= $3 AS small) s
+			WHERE id = $1`, id, whole, smallStored), (*[]byte)(&r.Input), (*[]byte)(&r.Result), &size)
+		if errors.Is(err, pgx.ErrNoRows) {
+			err = noSuchRun(id)
+		}
+		if err == nil && size > 0 {
+			err = op.HoldBuffer(ctx, 2*size)
+		}
+		if err != nil || size == 0 {
+			return r, err
+		}
 	}
-	return r, err
 }
 
 type getInput struct {

@@ -51,6 +51,24 @@ func (f *RecordFilter) Check(at string) error {
 	return err
 }
 
+// largeBytes is the size of a filter's values past which it is large. That is about a thousand numbers or two hundred UUIDs.
+const largeBytes = 8 << 10
+
+// Large reports whether a filter costs far more for each record than an ordinary one.
+func (f *RecordFilter) Large() bool { return f.size() > largeBytes }
+
+func (f *RecordFilter) size() int {
+	if f == nil {
+		return 0
+	}
+	const condition = 100 // It costs about as much as that many bytes of values.
+	size := condition + len(f.Value) + f.Not.size()
+	for _, part := range slices.Concat(f.And, f.Or) {
+		size += part.size()
+	}
+	return size
+}
+
 type compiler struct {
 	args  *postgres.Args
 	root  string

@@ -122,6 +122,8 @@ type traverseInput struct {
 	Filter *filter.RecordFilter `json:"filter,omitzero" doc:"Reach only records that pass it."`
 }
 
+func (in traverseInput) Costly() bool { return in.Filter.Large() }
+
 func (s *Service) traverse(ctx context.Context, _ *op.Call, c collections.Collection, in traverseInput) (Traversal, error) {
 	rows, _ := s.DB.Query(ctx, `SELECT id FROM `+c.Records()+` WHERE id = ANY ($1) ORDER BY array_position($1, id)`, in.Start)
 	starts, err := pgx.CollectRows(rows, pgx.RowTo[string])

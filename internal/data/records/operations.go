@@ -127,6 +127,8 @@ type queryInput struct {
 	op.Paging
 }
 
+func (in queryInput) Costly() bool { return in.Filter.Large() }
+
 // PageBytes ends a page of large records early.
 const PageBytes = 8 << 20
 
@@ -153,6 +155,8 @@ type deleteInput struct {
 	Filter     *filter.RecordFilter `json:"filter,omitzero"`
 	IfMatch    string               `json:"if_match,omitzero" minLength:"1" maxBytes:"128" doc:"With one id: refuse with 412 unless a record with this etag is deleted."`
 }
+
+func (in deleteInput) Costly() bool { return in.Filter.Large() }
 
 func (s *Service) delete(ctx context.Context, call *op.Call, c collections.Collection, in deleteInput) (op.Deletion, error) {
 	var args postgres.Args

@@ -54,6 +54,9 @@ type Method struct {
 	Exact  bool                 `json:"exact,omitzero" doc:"Compare every vector, instead of using the approximate index."`
 }
 
+// Costly reports whether the search has a large filter.
+func (s Method) Costly() bool { return s.Filter.Large() }
+
 // ModeFor returns the mode of a search, or why it cannot be made. at precedes the names of the question's fields.
 func (m Method) ModeFor(c collections.Collection, at string, q Question) (string, error) {
 	words, vector := q.Query != "", q.Vector != nil || (q.Query != "" && c.Embedding != nil)

@@ -18,3 +18,5 @@ WITH before AS (
     INSERT INTO run_history (run_id, seq, at, entry) SELECT id, entries, updated_at, $4 FROM renewed WHERE noted
 )
 SELECT stopping, (SELECT task_token FROM run_leases WHERE token_hash = $2 AND due) FROM renewed
+-- A renewal need not wait for the disk: if a crash of Postgres loses it, that outage spares the lease. An entry must.
+WHERE noted OR set_config('synchronous_commit', 'off', true) = 'off'
