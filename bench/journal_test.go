@@ -126,12 +126,13 @@ func BenchmarkJournalColdResume(b *testing.B) {
 	})
 }
 
-// The baseline is a tenth as many children.
+// The baseline is a tenth as many children. A run counts once Temporal has caught up with it.
 func BenchmarkJournalChildren(b *testing.B) {
 	for _, handler := range []string{"fan_out", "gather"} {
 		b.Run(handler, func(b *testing.B) {
 			inEachLanguage(b, func(b *testing.B, s *Stack, start func(string) *Process) {
 				start(s.URL)
+				caughtUp := awaitTemporal(s)
 				run := func(children int) (seconds, leases float64) {
 					began, id := time.Now(), s.Start(handler, children)
 					for s.Do("GET /v1/runs/"+id+"?wait_seconds=60", nil).Raw("ended_at") == "null" {
@@ -139,6 +140,7 @@ func BenchmarkJournalChildren(b *testing.B) {
 					}
 					Equal(b, s.Ended(id, "succeeded").Raw("result"), fmt.Sprint(children))
 					Check(b, s.DB.QueryRow(b.Context(), `SELECT count(*) FROM run_leases WHERE run_id = $1`, id).Scan(&leases))
+					caughtUp()
 					return time.Since(began).Seconds(), leases
 				}
 				run(100) // To warm up.
