@@ -55,7 +55,7 @@ type Method struct {
 }
 
 // Costly reports whether the search has a large filter.
-func (s Method) Costly() bool { return s.Filter.Large() }
+func (m Method) Costly() bool { return m.Filter.Large() }
 
 // ModeFor returns the mode of a search, or why it cannot be made. at precedes the names of the question's fields.
 func (m Method) ModeFor(c collections.Collection, at string, q Question) (string, error) {
