@@ -64,12 +64,14 @@ func New(config Config) http.Handler {
 		case o.Stability == op.Preview && !f.Preview:
 		case o.Needs == authz.Nothing:
 			router.Handle(o.Method, toGin.Replace(o.Path), f.claim(false), f.serve(o))
+		case o.Event != nil && o.Token != "":
+			router.Handle(o.Method, toGin.Replace(o.Path), f.authenticateInURL, f.claim(false), f.serve(o))
 		default:
 			router.Handle(o.Method, toGin.Replace(o.Path), f.authenticate, f.claim(o.KeepsLease()), f.serve(o))
 		}
 	}
 	for path, handler := range f.Mounts {
-		router.POST(path, f.authenticate, f.claim(false), gin.WrapH(handler))
+		router.POST(path, f.authenticate, f.refuseRunTokens, f.claim(false), gin.WrapH(handler))
 	}
 	f.serveMetadata(router)
 	router.GET("/docs", f.reference())

@@ -62,6 +62,28 @@ func (f *frontend) authenticate(c *gin.Context) {
 	c.Request = c.Request.WithContext(authz.WithCaller(c.Request.Context(), caller))
 }
 
+// authenticateInURL also takes a run's token as access_token, since a browser's EventSource can send no header.
+func (f *frontend) authenticateInURL(c *gin.Context) {
+	query := c.Request.URL.Query()
+	if !query.Has("access_token") {
+		f.authenticate(c)
+		return
+	}
+	c.Request.Header.Add("Authorization", "Bearer "+query.Get("access_token"))
+	query.Del("access_token")
+	c.Request.URL.RawQuery = query.Encode()
+	if f.authenticate(c); !c.IsAborted() && authz.CallerFrom(c.Request.Context()).Token == nil {
+		f.refuse(c, problem.Unauthenticated("access_token takes only a run's token, since URLs are logged: send a key as Authorization: Bearer <key>"))
+	}
+}
+
+// refuseRunTokens is for what is not one operation, and so has no permission that a token could hold.
+func (f *frontend) refuseRunTokens(c *gin.Context) {
+	if caller := authz.CallerFrom(c.Request.Context()); caller.Token != nil {
+		f.refuse(c, caller.RequireOfToken("", authz.Scope{}))
+	}
+}
+
 // claim has the request draw on its tenant's shares until it ends.
 func (f *frontend) claim(urgent bool) gin.HandlerFunc {
 	return func(c *gin.Context) {

@@ -5,7 +5,6 @@ import (
 	"math"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/gin-gonic/gin"
@@ -23,7 +22,7 @@ func (f *frontend) serve(o *op.Operation) gin.HandlerFunc {
 			f.refuse(c, err)
 			return
 		}
-		if o.Event != nil && strings.Contains(c.GetHeader("Accept"), "text/event-stream") {
+		if wantsStream(o, c.GetHeader("Accept")) {
 			f.stream(c, o, req)
 			return
 		}

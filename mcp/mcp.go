@@ -124,7 +124,12 @@ func (e *endpoint) invoke(ctx context.Context, id string, arguments any, key *st
 	if !ok {
 		body = encode(arguments)
 	}
-	return e.Registry.Invoke(ctx, e.Registry.Operation(id), op.Request{Surface: op.MCP, Body: body, IdempotencyKey: key})
+	return e.Registry.Invoke(ctx, e.Registry.Operation(id), op.Request{Surface: op.MCP, Body: body, IdempotencyKey: key, Offered: e.offers})
+}
+
+func (e *endpoint) offers(operationID string) bool {
+	_, on := e.byName[e.Registry.Operation(operationID).ToolName()]
+	return on
 }
 
 // holdAnswer is op.HoldAnswer for a result that is made of size bytes. Those are in memory once as they are, and twice in the message.

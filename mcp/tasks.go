@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -95,6 +96,7 @@ func (e *endpoint) serveTask(ctx context.Context, method string, r *sdk.ServerRe
 			p = e.holdAnswer(ctx, len(run.Result), true)
 		}
 		if p == nil {
+			run.ID = r.Params.TaskID
 			return detailedTask(run, r.ClientCapabilities()), nil
 		}
 	case "tasks/update":
@@ -108,8 +110,9 @@ func (e *endpoint) serveTask(ctx context.Context, method string, r *sdk.ServerRe
 	return &acknowledgement{ResultType: "complete"}, nil
 }
 
+// readRun follows a run that has been continued, since a task is one piece of work however many runs it takes.
 func (e *endpoint) readRun(ctx context.Context, id string) (runs.Run, *problem.Problem) {
-	response, p := e.invoke(ctx, "get_run", map[string]string{"run_id": id}, nil)
+	response, p := e.invoke(ctx, "get_run", map[string]any{"run_id": id, "latest": true}, nil)
 	run, _ := response.Value.(runs.Run)
 	return run, p
 }
@@ -135,7 +138,7 @@ func (e *endpoint) answer(ctx context.Context, params *taskParams) *problem.Prob
 		if json.Unmarshal(text, &response) != nil || !slices.Contains([]string{"accept", "decline", "cancel"}, response.Action) {
 			return e.Registry.Explain(ctx, problem.Invalid("inputResponses."+key+".action", "must be accept, decline or cancel"))
 		}
-		answer := map[string]any{"run_id": params.TaskID, "question_id": key, "action": "decline"}
+		answer := map[string]any{"run_id": cmp.Or(run.ID, params.TaskID), "question_id": key, "action": "decline"}
 		if response.Action == "accept" {
 			if answer["action"] = "accept"; response.Content != nil {
 				answer["payload"] = response.Content

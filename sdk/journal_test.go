@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"slices"
@@ -19,9 +20,11 @@ import (
 // journalScenario is an item of scenarios.json.
 type journalScenario struct {
 	Name, Holds, Handler string
-	Script               []action
-	Want                 expectation
-	Kit                  any
+	// Key is the run's.
+	Key    string
+	Script []action
+	Want   expectation
+	Kit    any
 }
 
 // action is something that a scenario's script waits for or does. One of its fields is set, or two for a payload.
@@ -34,10 +37,16 @@ type action struct {
 	// DueIn checks how many seconds are left of the run's one wait.
 	DueIn float64 `json:"due_in"`
 
+	// Chunks waits until the stream has that many events.
+	Chunks int
+
 	Note, Event, Answer string
-	Payload             any
-	Cancel              bool
-	TimeOut             bool `json:"time_out"`
+	// As is the subject who answers, if not the one who started the run. Refused means that the answer must be forbidden.
+	As      string
+	Refused bool
+	Payload any
+	Cancel  bool
+	TimeOut bool `json:"time_out"`
 	// Outage notes its word, and answers the run's calls with "unavailable" until the worker has repeated them for longer than the lease.
 	Outage string
 	// Together are done while no worker can have the run.
@@ -63,6 +72,15 @@ type expectation struct {
 	ChildrenAtOnce int `json:"children_at_once"`
 	// Triggered is the result of the run that this one's end starts.
 	Triggered string
+
+	// Stream is all of its events, or else CountsTo says that its chunks are the numbers from 0 to that.
+	Stream    []string
+	CountsTo  int `json:"counts_to"`
+	Usage     map[string]float64
+	StepUsage map[string]map[string]float64 `json:"step_usage"`
+	// Successors is how often the run is continued, and LastResult what the last of those gives.
+	Successors int
+	LastResult any `json:"last_result"`
 }
 
 // traffic is what the workers' calls have shown of each run.
@@ -133,7 +151,11 @@ func TestJournalScenarios(t *testing.T) {
 				t.Run(scenario.Name, func(t *testing.T) {
 					p := play{Stack: new(*s), log: newEffectLog(t), seen: seen, worker: worker}
 					p.T = t
-					p.id = p.Start(scenario.Name, Object{"log": p.log})
+					start := Object{"handler": scenario.Name, "input": Object{"log": p.log}}
+					if scenario.Key != "" {
+						start["key"] = scenario.Key
+					}
+					p.id = p.Do("POST /v1/runs", start).Want(202).Text("id")
 					defer func() {
 						if t.Failed() {
 							t.Logf("%s\n%s\neffects: %q\nhistory: %s", scenario.Holds, scenario.Handler, p.log.lines(), p.History(p.id))
@@ -221,8 +243,17 @@ func (p play) do(a action) {
 		Check(p.T, p.log.note(a.Note))
 	case a.Event != "":
 		post("events", Object{"name": a.Event, "payload": a.Payload})
+	case a.Chunks > 0:
+		p.until("it has written", func(runs.Run) bool { return len(p.Stream(p.id)) == a.Chunks })
 	case a.Answer != "":
-		post("answers", Object{"question_id": a.Answer, "action": "accept", "payload": a.Payload})
+		answerer, status := p.Client, 202
+		if a.As != "" {
+			answerer = p.As("acme", a.As, "run_answer")
+		}
+		if a.Refused {
+			status = 403
+		}
+		answerer.Do("POST /v1/runs/"+p.id+"/answers", Object{"question_id": a.Answer, "action": "accept", "payload": a.Payload}).Want(status)
 	case a.Cancel:
 		post("cancel", nil)
 	case a.TimeOut:
@@ -250,6 +281,8 @@ func (p play) check(want expectation) {
 	p.Ended(p.id, cmp.Or(want.Status, "succeeded")).Decode("result", &result)
 	Equal(t, result, want.Result)
 	run := p.run()
+	p.checkSuccessors(run, want)
+	p.checkOutput(run, want)
 	if want.Effects != nil {
 		Equal(t, strings.Join(p.log.lines(), " "), *want.Effects)
 	}
@@ -277,6 +310,37 @@ func (p play) check(want expectation) {
 	}
 	p.checkHistory(want)
 	p.checkChildren(want)
+}
+
+func (p play) checkSuccessors(run runs.Run, want expectation) {
+	successors := 0
+	for ; run.ContinuedAs != nil; successors++ {
+		next := *run.ContinuedAs
+		run = runs.Run{}
+		p.Ended(next, "succeeded").Decode("", &run)
+	}
+	if Equal(p.T, successors, want.Successors); successors > 0 {
+		var result any
+		Check(p.T, json.Unmarshal(run.Result, &result))
+		Equal(p.T, result, want.LastResult)
+	}
+}
+
+func (p play) checkOutput(run runs.Run, want expectation) {
+	for i := 0; want.CountsTo > 0 && i <= want.CountsTo; i++ {
+		want.Stream = append(want.Stream, fmt.Sprint("text model ", i))
+	}
+	if want.Stream != nil {
+		Equal(p.T, p.Stream(p.id), want.Stream)
+	}
+	if want.Usage != nil {
+		Equal(p.T, run.Usage, want.Usage)
+	}
+	for key, usage := range want.StepUsage {
+		var got map[string]float64
+		p.Do("GET /v1/runs/"+p.id+"/checkpoints?key="+key, nil).Decode("items.0.usage", &got)
+		Equal(p.T, got, usage)
+	}
 }
 
 func (p play) checkHistory(want expectation) {

@@ -12,7 +12,9 @@ import (
 
 	"github.com/tenure/tenure/api"
 	"github.com/tenure/tenure/internal/access/authn"
+	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/admin/system"
+	"github.com/tenure/tenure/internal/runs/tokens"
 	"github.com/tenure/tenure/mcp"
 )
 
@@ -63,7 +65,7 @@ func (s *Server) httpServer(handler http.Handler) *http.Server {
 
 func (s *Server) assembleFrontend() error {
 	settings := s.settings
-	verifier, err := authn.New(settings.Identity, s.Keys.Authenticate, s.log)
+	verifier, err := authn.New(settings.Identity, s.authenticateSecret, s.log)
 	switch {
 	case err != nil:
 		return err
@@ -96,6 +98,13 @@ func (s *Server) assembleFrontend() error {
 		Hosts: settings.Hosts, Origins: settings.Origins, Issuer: settings.Identity.Issuer, PublicURL: settings.PublicURL,
 	})
 	return nil
+}
+
+func (s *Server) authenticateSecret(ctx context.Context, secret string) (*authz.Caller, error) {
+	if tokens.Is(secret) {
+		return s.tokens.Authenticate(ctx, secret)
+	}
+	return s.Keys.Authenticate(ctx, secret)
 }
 
 func (s Settings) mcpSummary() (summary system.MCPSummary) {

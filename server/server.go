@@ -28,6 +28,7 @@ import (
 	"github.com/tenure/tenure/internal/runs/handlers"
 	"github.com/tenure/tenure/internal/runs/schedules"
 	"github.com/tenure/tenure/internal/runs/temporal"
+	"github.com/tenure/tenure/internal/runs/tokens"
 	"github.com/tenure/tenure/ledger"
 	tenure "github.com/tenure/tenure/sdk/go"
 	"github.com/tenure/tenure/worker"
@@ -48,6 +49,7 @@ type Server struct {
 	temporal    *temporal.Client
 	handlers    *handlers.Service
 	runs        *runs.Service
+	tokens      *tokens.Service
 	schedules   *schedules.Service
 	traces      *traces.Service
 	maintenance *maintenance.Service
@@ -107,6 +109,7 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 		DB: s.db, Temporal: s.temporal, Handlers: s.handlers, Schemas: schemas, Limits: settings.Limits, Log: log, Draining: draining,
 		Telemetry: s.telemetry, MaxOpenRuns: settings.MaxOpenRuns, RequireValidKey: keys.RequireValid,
 	})
+	s.tokens = tokens.New(s.db, s.runs, settings.Limits.RunTokens)
 	s.schedules = &schedules.Service{
 		DB: s.db, Runs: s.runs, Handlers: s.handlers, Schemas: schemas, Temporal: s.temporal, Max: settings.Limits.Schedules, RequireValidKey: keys.RequireValid,
 	}
@@ -130,6 +133,7 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 		s.Keys.Operations(),
 		s.handlers.Operations(),
 		s.runs.Operations(),
+		s.tokens.Operations(),
 		s.runs.LeaseOperations(),
 		s.schedules.Operations(),
 		admissions.Operations(),

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -26,7 +28,8 @@ import (
 func runsCommand() *cobra.Command {
 	c := &remote{}
 	return clientGroup(c, "runs", "Start, follow and steer runs",
-		startRunCommand(c), getRunCommand(c), listRunsCommand(c), watchRunCommand(c), eventCommand(c), answerCommand(c), cancelRunCommand(c))
+		startRunCommand(c), getRunCommand(c), listRunsCommand(c), watchRunCommand(c), streamRunCommand(c),
+		eventCommand(c), answerCommand(c), cancelRunCommand(c))
 }
 
 const jsonArgument = "is JSON text, @FILE, or - for standard input."
@@ -36,7 +39,8 @@ func startRunCommand(c *remote) *cobra.Command {
 		version, priority int
 		delay, timeout    time.Duration
 		tags              []string
-		key               string
+		key, runKey       string
+		event, payload    string
 		wait              bool
 	)
 	cmd := &cobra.Command{
@@ -59,9 +63,22 @@ func startRunCommand(c *remote) *cobra.Command {
 			if timeout != 0 {
 				body["timeout_seconds"] = timeout.Seconds()
 			}
+			if cmd.Flags().Changed("key") {
+				body["key"] = runKey
+			}
+			if event != "" || payload != "" {
+				first := map[string]any{"name": event}
+				if err := readJSON(first, "payload", []string{cmp.Or(payload, "null")}); err != nil {
+					return err
+				}
+				body["event"] = first
+			}
 			var run runs.Run
 			if err := c.callWith(cmd.Context(), "POST /v1/runs"+c.inNamespace(), idempotent(key), body, &run); err != nil {
 				return err
+			}
+			if run.Joined {
+				notice("The key had an open run, which is joined.")
 			}
 			if wait {
 				var h handlers.Handler
@@ -80,6 +97,9 @@ func startRunCommand(c *remote) *cobra.Command {
 	f.DurationVar(&timeout, "timeout", 0, "how long the run may take, waits included (default for ever)")
 	f.StringArrayVar(&tags, "tag", nil, "a `tag` to find the run by; repeat for more")
 	f.StringVar(&key, "idempotency-key", "", "a `key` that makes repeating this command safe")
+	f.StringVar(&runKey, "key", "", "join the handler's open run for this `key`, or start it")
+	f.StringVar(&event, "event", "", "the `name` of an event for the run")
+	f.StringVar(&payload, "payload", "", "that event's payload, which "+strings.TrimSuffix(jsonArgument, "."))
 	f.BoolVar(&wait, "wait", false, "follow the run to its end, as watch does")
 	return cmd
 }
@@ -132,6 +152,15 @@ func (c *remote) showRun(r runs.Run) error {
 	rows := [][]string{
 		{"id", r.ID}, {"handler", fmt.Sprintf("%s v%d", r.Handler, r.HandlerVersion)}, {"status", r.Status},
 		{"priority", strconv.Itoa(r.Priority)}, {"created", r.CreatedAt.Format(time.RFC3339)}, {"input", abridged(r.Input)},
+	}
+	if r.Key != nil {
+		rows = append(rows, []string{"key", *r.Key})
+	}
+	if r.ContinuedAs != nil {
+		rows = append(rows, []string{"continued as", *r.ContinuedAs})
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.Usage)) {
+		rows = append(rows, []string{"usage", name + " " + strconv.FormatFloat(r.Usage[name], 'f', -1, 64)})
 	}
 	if r.CancelRequested && r.EndedAt == nil {
 		rows = append(rows, []string{"cancel", "requested: it ends once its worker has stopped and its undo steps have run"})
@@ -196,7 +225,7 @@ func listRunsCommand(c *remote) *cobra.Command {
 	cmd.Flags().IntVar(&limit, "limit", 50, "the most runs to list")
 	for name, help := range map[string]string{
 		"status": "only runs with this status", "handler": "only runs of this handler", "tag": "only runs with this tag",
-		"parent_id": "only the children of this run", "created_after": "only runs after this RFC 3339 time",
+		"key": "only runs with this key", "parent_id": "only the children of this run", "created_after": "only runs after this RFC 3339 time",
 		"created_before": "only runs before this RFC 3339 time", "cursor": "go on from an earlier list",
 	} {
 		filters[name] = cmd.Flags().String(strings.ReplaceAll(name, "_", "-"), "", help)

@@ -1,15 +1,11 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -18,7 +14,6 @@ import (
 
 	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/runs"
-	"github.com/tenure/tenure/internal/sdkcore/client"
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
@@ -87,45 +82,21 @@ func (c *remote) streamHistory(ctx context.Context, id string, each func(runs.Hi
 	if err := c.connect(); err != nil {
 		return err
 	}
-	header := http.Header{"Accept": {"text/event-stream"}}
-	for wait := retryBudget; ; wait = time.Minute {
-		var stream io.ReadCloser
-		err := client.Retry(ctx, wait, func() error {
-			response, err := c.rest.Open(ctx, client.Request{Method: http.MethodGet, Path: runPath(id) + "/history", Header: header}) //nolint:bodyclose // It is closed below.
-			if err == nil {
-				stream = response.Body
-			}
-			return err
-		})
+	for event, err := range c.rest.Follow(ctx, runPath(id)+"/history", "", retryBudget) {
+		var e runs.HistoryEntry
+		if err == nil {
+			err = jsonv2.Unmarshal(event.Data, &e)
+		}
 		if err != nil {
 			return err
 		}
-		ended := readEntries(stream, func(e runs.HistoryEntry) {
-			header.Set("Last-Event-ID", strconv.FormatInt(e.Seq, 10))
-			each(e)
-		})
-		if ended {
-			return nil
-		}
+		each(e)
 	}
-}
-
-func readEntries(stream io.ReadCloser, each func(runs.HistoryEntry)) (ended bool) {
-	defer stream.Close()
-	for lines := bufio.NewReader(stream); ; {
-		line, err := lines.ReadString('\n')
-		if err != nil || line == "event: end\n" {
-			return err == nil
-		}
-		var e runs.HistoryEntry
-		if data, ok := strings.CutPrefix(line, "data: "); ok && jsonv2.Unmarshal([]byte(data), &e) == nil {
-			each(e)
-		}
-	}
+	return nil
 }
 
 func describeEntry(e runs.HistoryEntry) string {
-	parts := append([]string{strings.ReplaceAll(e.Type, "_", " "), e.Key, e.Name, e.Action, e.ChildID, e.Message}, e.Keys...)
+	parts := append([]string{strings.ReplaceAll(e.Type, "_", " "), e.Key, e.Name, e.Action, e.ChildID, e.RunID, e.Message}, e.Keys...)
 	if e.Attempt > 0 {
 		parts = append(parts, fmt.Sprint("#", e.Attempt))
 	}

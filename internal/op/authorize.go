@@ -8,6 +8,9 @@ import (
 
 // authorize is the one place where a call is allowed or refused.
 func (o *Operation) authorize(c *Call) error {
+	if c.Caller != nil && c.Token != nil {
+		return c.RequireOfToken(o.Token, c.Scope)
+	}
 	if o.Needs == authz.Nothing || o.Needs == authz.Credential {
 		return nil
 	}

@@ -25,6 +25,8 @@ type Request struct {
 	Upload *Upload
 	// IdempotencyKey is nil if the caller gave none.
 	IdempotencyKey *string
+	// Offered is set by a frontend that offers only some operations.
+	Offered func(operationID string) bool
 }
 
 // Response is the outcome of a call that succeeded.
@@ -52,7 +54,7 @@ func (r *Registry) Invoke(ctx context.Context, o *Operation, req Request) (Respo
 }
 
 func (r *Registry) run(ctx context.Context, o *Operation, req Request, work func(context.Context, *Call) error) (p *problem.Problem) {
-	c := &Call{Caller: authz.CallerFrom(ctx), Operation: o.ID, Surface: req.Surface, Upload: req.Upload}
+	c := &Call{Caller: authz.CallerFrom(ctx), Operation: o.ID, Surface: req.Surface, Upload: req.Upload, offered: req.Offered}
 	started := time.Now()
 	for _, observer := range r.observers {
 		var ended func(Outcome)
@@ -84,6 +86,9 @@ func (r *Registry) admit(ctx context.Context, o *Operation, req Request, c *Call
 	}
 	if err := r.Throttle(c.Caller, o.ID); err != nil {
 		return err
+	}
+	if c.Caller != nil && c.Token != nil && o.Token == "" {
+		return o.authorize(c) // It is refused before its input can tell it what exists.
 	}
 	if key := req.IdempotencyKey; key != nil && o.Effect == Keyed {
 		if len(*key) == 0 || len(*key) > maxKeyBytes {

@@ -27,7 +27,11 @@ func Once[T any](ctx context.Context, db *pgxpool.Pool, c *Call, work func(pgx.T
 			outcome, err = work(tx)
 			return err
 		}
-		key := Hash([]any{c.Tenant, c.Namespace, c.Subject, c.Operation, []byte(c.IdempotencyKey)})
+		parts := []any{c.Tenant, c.Namespace, c.Subject, c.Operation, []byte(c.IdempotencyKey)}
+		if c.Token != nil { // The holders of one maker's tokens are strangers to each other.
+			parts = append(parts, c.CredentialID)
+		}
+		key := Hash(parts)
 		request := c.RequestHash()
 		// A racing request waits here for the first one's commit or rollback.
 		claim, err := tx.Exec(ctx, `

@@ -50,6 +50,8 @@ type Spec struct {
 	Jobs bool
 	// Content marks a run operation that shows what the run holds, and so is only for a caller who may see that.
 	Content bool
+	// Token is the permission with which a run's token may call this on its run. With none, no token may.
+	Token authz.Permission
 
 	Effect    Effect
 	Status    int // of a success, 200 by default
@@ -116,6 +118,8 @@ type Operation struct {
 	MayBeEmpty bool
 	// Event describes what Follow sends, and is nil if there is no stream.
 	Event *huma.Schema
+	// StreamsByDefault is set if the stream is the answer unless the caller asks for JSON.
+	StreamsByDefault bool
 	// Plan describes the answer to a dry run, and is nil if there is none.
 	Plan *huma.Schema
 
@@ -152,7 +156,11 @@ type Call struct {
 
 	input   any
 	planned bool
+	offered func(operationID string) bool
 }
+
+// Offered reports whether the frontend that took the call also offers another operation.
+func (c *Call) Offered(operationID string) bool { return c.offered == nil || c.offered(operationID) }
 
 // Surface is the frontend that took a call.
 type Surface string

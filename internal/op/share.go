@@ -176,6 +176,16 @@ func HoldAnswer(ctx context.Context, size int, repeatable bool) error {
 	return nil
 }
 
+// HoldWhileSending is HoldAnswer for one part of a stream. The caller releases it once that is sent.
+func HoldWhileSending(ctx context.Context, size int) (release func(), err error) {
+	c := claimFor(ctx, int64(size))
+	if c == nil {
+		return func() {}, nil
+	}
+	part := &claim{budgets: c.budgets, who: c.who}
+	return part.release, part.hold(ctx, c.answers, int64(size), 0)
+}
+
 // Repeatable reports whether the caller can get a response again by repeating its call, with nothing done twice.
 func (o *Operation) Repeatable(r Response) bool {
 	return o.Effect == Read || o.Effect == Idempotent || r.Replayed || r.Planned

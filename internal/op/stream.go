@@ -12,9 +12,13 @@ import (
 
 // Event is one message of a stream.
 type Event struct {
-	ID   string
-	Data any
+	// ID and Name may be empty.
+	ID, Name string
+	Data     any
 }
+
+// End names the event that tells a finished stream from a broken one. An operation that sends none gets one without data.
+const End = "end"
 
 // Send writes events to a stream. With none it only keeps the stream open.
 type Send func(...Event) error
@@ -30,15 +34,25 @@ func Streams[T, In any](follow func(ctx context.Context, c *Call, in In, last st
 	}
 }
 
+// StreamsByDefault has an operation answer with its stream unless the caller asks for JSON.
+func StreamsByDefault[In any]() Option[In] { return func(o *Operation) { o.StreamsByDefault = true } }
+
 // Follow is Invoke for the stream of an operation that has one.
 // Once the caller's credential has ended the stream gets no more events, and soon closes.
 func (r *Registry) Follow(ctx context.Context, o *Operation, req Request, last string, send Send) *problem.Problem {
 	return r.run(ctx, o, req, func(ctx context.Context, c *Call) error {
-		valid, leave := r.followers.join(c.Caller)
+		watched := c.Caller
+		if c.Token != nil { // All of one maker's tokens end with it, so one check serves them.
+			watched = c.Token.Maker
+		}
+		valid, leave := r.followers.join(watched)
 		defer leave()
 		ctx, end := context.WithCancel(ctx)
 		defer end()
 		defer context.AfterFunc(valid, end)()
+		if c.Token != nil {
+			defer time.AfterFunc(time.Until(*c.ExpiresAt), end).Stop()
+		}
 		err := o.follow(ctx, c, c.input, last, func(events ...Event) error {
 			if len(events) > 0 {
 				if err := c.Recheck(ctx); err != nil {

@@ -48,6 +48,11 @@ func (s *Service) answer(ctx context.Context, c *op.Call, in answerInput) (Answe
 		if i < 0 {
 			return t.answered(ctx, r, in.QuestionID, hash)
 		}
+		if r.Waits[i].Question.OthersOnly { // Children and successors have the subject of their root.
+			if err := c.RequireOtherThan(r.Subject); err != nil {
+				return receipt, err
+			}
+		}
 		if !answer.Declined {
 			if err := t.checks.Check("payload", r.Waits[i].Question.Schema, answer.Payload); err != nil {
 				return receipt, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -17,6 +18,16 @@ func (s *Service) Append(ctx context.Context, in protocol.Append) (page protocol
 	l := parse(in.Ref)
 	for i, record := range in.Records {
 		if err := s.checkRecord(fmt.Sprintf("records[%d]", i), record); err != nil {
+			return page, err
+		}
+	}
+	out := output{l, slices.DeleteFunc(slices.Clone(in.Records), func(r protocol.JournalRecord) bool { return !r.IsOutput() }), in.After}
+	if len(out.records) > 0 {
+		in.Records = slices.DeleteFunc(slices.Clone(in.Records), protocol.JournalRecord.IsOutput)
+		if page, err = s.saveOutput(ctx, out); err == nil && len(in.Records) == 0 && page.More {
+			page, _, err = s.page(ctx, l, in.After)
+		}
+		if err != nil || len(in.Records) == 0 {
 			return page, err
 		}
 	}
@@ -45,6 +56,13 @@ const hintBytes = 1 << 20
 
 func (s *Service) checkRecord(location string, r protocol.JournalRecord) error {
 	switch {
+	case r.IsOutput() && r.Number == 0:
+		return problem.Invalid(location+".number", "is required")
+	case r.Kind == protocol.RecordUsage:
+		return checkUsage(location+".usage", r.Usage)
+	case r.Kind == protocol.RecordChunk && len(r.Value) > s.limits.ChunkBytes:
+		return problem.TooLarge(location+".value", len(r.Value), s.limits.ChunkBytes)
+	case r.Kind == protocol.RecordChunk:
 	case len(r.Value) > s.limits.CheckpointBytes:
 		return problem.TooLarge(location+".value", len(r.Value), s.limits.CheckpointBytes)
 	case len(r.Hint) > hintBytes:
@@ -198,7 +216,7 @@ func (t *txn) failureOf(ctx context.Context, r *state, in protocol.Fail) (attemp
 		ORDER BY seq`, r.ID, keys)
 	struck, err := pgx.CollectRows(rows, pgx.RowToStructByNameLax[head])
 	for _, h := range struck {
-		f.strike = append(f.strike, h.Key)
+		f.strike, f.firstStruck = append(f.strike, h.Key), cmp.Or(f.firstStruck, h.Seq)
 		f.replayed = f.replayed || (h.Key == in.Error.Step && h.Seq <= r.LeasedAtSeq)
 	}
 	return f, err

@@ -8,22 +8,24 @@ import (
 )
 
 func (s *Service) cancelRun(ctx context.Context, c *op.Call, in Ref) (Run, error) {
-	if err := s.change(ctx, func(t *txn) error { return t.cancel(ctx, in.RunID, new(c.Actor())) }); err != nil {
+	r, err := transact(ctx, s, nil, func(t *txn) (*state, error) { return t.cancel(ctx, in.RunID, new(c.Actor())) })
+	if err != nil {
 		return Run{}, err
 	}
-	run, err := s.Read(ctx, in.RunID)
+	run, err := s.Read(ctx, r.ID)
 	return run.ShownTo(c.Caller), err
 }
 
 // cancel ends a run at once, unless a worker has it: that one learns of it at its next call.
-func (t *txn) cancel(ctx context.Context, id string, actor *authz.Actor) error {
-	r, err := t.lock(ctx, id)
+// It acts on the run's latest successor, or a run that keeps continuing could never be stopped.
+func (t *txn) cancel(ctx context.Context, id string, actor *authz.Actor) (*state, error) {
+	r, err := t.lockLatest(ctx, id)
 	if err != nil || r.ended() || r.CancelRequested {
-		return err
+		return r, err
 	}
 	r.catchUp()
 	r.requestCancel(actor)
 	r.catchUp()
 	r.commands = append(r.commands, cancel)
-	return nil
+	return r, nil
 }

@@ -79,9 +79,12 @@ func (s *Service) send(ctx context.Context, runID string) error {
 		return nil
 	case err != nil:
 		return err
-	case d.ids(cancel) != nil && !d.CancelRequested && !d.ended():
-		// Its parent's transaction left this to a later one, which sends the commands in its turn.
-		return s.change(ctx, func(t *txn) error { return t.cancel(ctx, runID, nil) })
+	case d.ids(cancel) != nil && !d.CancelRequested && (!d.ended() || d.ContinuedAs != nil):
+		// Its parent's transaction left this to a later one, which sends the commands in its turn unless it cancels a successor.
+		_, err := transact(ctx, s, nil, func(t *txn) (*state, error) { return t.cancel(ctx, runID, nil) })
+		if err != nil || !d.ended() {
+			return err
+		}
 	}
 	started := false
 	if starts := d.ids(start); starts != nil {

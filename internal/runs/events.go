@@ -9,6 +9,7 @@ import (
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
@@ -24,7 +25,7 @@ func (e eventInput) runID() string { return e.RunID }
 
 // EventReceipt says that an event is stored.
 type EventReceipt struct {
-	RunID      string    `json:"run_id"`
+	RunID      string    `json:"run_id" doc:"The run that got it, which may be a successor of the one that was named."`
 	Name       string    `json:"name"`
 	Seq        int64     `json:"seq" doc:"The event's entry in the run's history."`
 	AcceptedAt time.Time `json:"accepted_at"`
@@ -38,7 +39,10 @@ func (s *Service) raise(ctx context.Context, c *op.Call, in eventInput) (EventRe
 		return EventReceipt{}, problem.TooLarge("payload", len(in.Payload), s.limits.EventBytes)
 	}
 	return transact(ctx, s, c, func(t *txn) (receipt EventReceipt, err error) {
-		r, err := t.settled(ctx, in.RunID)
+		r, err := t.lockLatest(ctx, in.RunID)
+		if err == nil {
+			err = t.settle(ctx, r)
+		}
 		switch {
 		case err != nil:
 			return receipt, err
@@ -47,16 +51,22 @@ func (s *Service) raise(ctx context.Context, c *op.Call, in eventInput) (EventRe
 		case r.Job != "":
 			return receipt, problem.Invalid("run_id", "is a run of %s, which takes no events", r.Handler)
 		}
-		receipt = EventReceipt{r.ID, in.Name, r.record(HistoryEntry{Type: "event", Name: in.Name, Actor: new(c.Actor())}), r.Now}
-		// settle has given each wait any older event of its name, so this one is next.
-		if i := slices.IndexFunc(r.Waits, func(w protocol.Wait) bool { return slices.Contains(eventNames(w), in.Name) }); i >= 0 {
-			r.endWait(i, eventOutcome(r.Waits[i], r.Now, []takenEvent{{receipt.Seq, in.Name}}, []json.RawMessage{orNull(in.Payload)}))
-		} else if err := t.keepEvent(ctx, r, receipt, orNull(in.Payload)); err != nil {
-			return receipt, err
-		}
-		r.wakeIfMoved()
-		return receipt, nil
+		defer r.wakeIfMoved()
+		return t.giveEvent(ctx, r, c.Actor(), in.Name, in.Payload)
 	})
+}
+
+// giveEvent ends a wait of a settled run with an event, or else keeps it.
+func (t *txn) giveEvent(ctx context.Context, r *state, from authz.Actor, name string, payload json.RawMessage) (EventReceipt, error) {
+	r.HadEvents = true
+	receipt := EventReceipt{r.ID, name, r.record(HistoryEntry{Type: "event", Name: name, Actor: &from}), r.Now}
+	// settle has given each wait any older event of its name, so this one is next.
+	i := slices.IndexFunc(r.Waits, func(w protocol.Wait) bool { return slices.Contains(eventNames(w), name) })
+	if i < 0 {
+		return receipt, t.keepEvent(ctx, r, receipt, orNull(payload))
+	}
+	r.endWait(i, eventOutcome(r.Waits[i], r.Now, []takenEvent{{receipt.Seq, name}}, []json.RawMessage{orNull(payload)}))
+	return receipt, nil
 }
 
 func (t *txn) keepEvent(ctx context.Context, r *state, e EventReceipt, payload json.RawMessage) error {
@@ -177,4 +187,17 @@ func (t *txn) putEventsBack(ctx context.Context, r *state, key string) error {
 			r.ID, e.Seq, e.Name, orNull(value.Payloads[i]))
 	}
 	return t.tx.SendBatch(ctx, &batch).Close()
+}
+
+// closePending closes those of the waits that took events, which the handler returned without being given.
+func (t *txn) closePending(ctx context.Context, r *state, keys []string) error {
+	rows, _ := t.tx.Query(ctx, `
+		SELECT key FROM run_checkpoints WHERE run_id = $1 AND key = ANY($2) AND kind = 'value' AND NOT by_worker AND detail->'events' IS NOT NULL`, r.ID, keys)
+	took, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	for _, key := range took {
+		if r.close(key, 0); err == nil {
+			err = t.putEventsBack(ctx, r, key)
+		}
+	}
+	return err
 }

@@ -111,7 +111,10 @@ func (t *txn) lease(ctx context.Context, r *state, taker Taker) (*protocol.Lease
 		t.writes.Queue(`SELECT input FROM runs WHERE id = $1`, r.ID).QueryRow(func(row pgx.Row) error { return row.Scan((*[]byte)(&l.Input)) })
 	}
 	if taker.Journal || taker.InProcess {
-		l.Journal = &protocol.JournalHead{Seq: r.JournalSeq, OpenWaits: keysOf(r.Waits), UndoDeclared: r.UndoDeclared, Undoing: r.undoing()}
+		l.Journal = &protocol.JournalHead{Seq: r.JournalSeq, OpenWaits: keysOf(r.Waits), UndoDeclared: r.UndoDeclared, Undoing: r.undoing(), Written: r.Written}
+		if r.StreamSeq > 0 {
+			t.listStreamed(r, l.Journal)
+		}
 	} else if r.Checkpoints > 0 {
 		t.sendCheckpoints(r, l)
 	}

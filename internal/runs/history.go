@@ -10,7 +10,6 @@ import (
 
 	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
-	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
@@ -18,7 +17,7 @@ import (
 type HistoryEntry struct {
 	Seq       int64              `json:"seq,omitzero" required:"true" doc:"Counts from 1 without gaps."`
 	At        time.Time          `json:"at,omitzero" required:"true"`
-	Type      string             `json:"type" doc:"created, attempt_started, attempt_failed, released, step, step_failed, struck_out, progress, wait_opened, suspended, event, answer, child_ended, wait_ended, closed, resumed, warning, cancel_requested, undo_started or ended. A later release may add more."`
+	Type      string             `json:"type" doc:"created, attempt_started, attempt_failed, released, step, step_failed, struck_out, progress, wait_opened, suspended, event, event_unread, answer, child_ended, wait_ended, closed, resumed, warning, cancel_requested, undo_started, continued or ended. A later release may add more."`
 	Status    string             `json:"status,omitzero" doc:"The run's status from here on, if this changed it."`
 	Attempt   int                `json:"attempt,omitzero"`
 	Worker    string             `json:"worker,omitzero"`
@@ -33,6 +32,8 @@ type HistoryEntry struct {
 	Seconds   float64            `json:"seconds,omitzero" doc:"How long this try of a step took."`
 	StartedAt time.Time          `json:"started_at,omitzero" doc:"When it began."`
 	ChildID   string             `json:"child_id,omitzero" doc:"The child of a fan-out that ended."`
+	EventSeq  int64              `json:"event_seq,omitzero" doc:"Of an unread event: the entry of its arrival."`
+	RunID     string             `json:"run_id,omitzero" doc:"The successor that a run is continued as. In a successor, the run that it or an event came from."`
 	Message   string             `json:"message,omitzero" doc:"Of a warning, or of a release that no worker asked for."`
 }
 
@@ -70,44 +71,18 @@ func (s *Service) entries(ctx context.Context, id string, after int64, limit int
 	})
 }
 
-const (
-	keepAlive = 15 * time.Second
-	// A stream ends after this and the client resumes it, which spreads streams over new instances.
-	longestStream = 5 * time.Minute
-)
-
 func (s *Service) follow(ctx context.Context, _ *op.Call, in historyInput, last string, send op.Send) (err error) {
 	var after int64
 	if err := in.After(&after); err != nil {
 		return err
 	}
-	if last != "" {
-		if after, err = strconv.ParseInt(last, 10, 64); err != nil {
-			return problem.Invalid("Last-Event-ID", "is not the id of an event of this stream")
-		}
-	}
-	changed, stop, err := s.watchers.watch(ctx, in.RunID)
-	if err != nil {
+	if after, err = resumeAt(last, after); err != nil {
 		return err
 	}
-	defer stop()
-	after, ended, err := s.sendEntries(ctx, in.RunID, after, send)
-	limit, comment := time.After(longestStream), time.After(0)
-	for err == nil && !ended {
-		select {
-		case <-changed:
-			after, ended, err = s.sendEntries(ctx, in.RunID, after, send)
-		case <-comment:
-			comment, err = time.After(keepAlive), send()
-		case <-limit:
-			return errDraining
-		case <-s.draining:
-			return errDraining
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return err
+	return s.watchers.follow(ctx, in.RunID, false, send, func() (ended bool, err error) {
+		after, ended, err = s.sendEntries(ctx, in.RunID, after, send)
+		return ended, err
+	})
 }
 
 // sendEntries sends the entries that follow one, and returns the last. They are all that the run will have if it has ended.

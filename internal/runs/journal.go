@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype/zeronull"
 
 	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
@@ -100,7 +101,7 @@ func (s *Service) page(ctx context.Context, l held, after int64) (page protocol.
 
 func scanEntry(row pgx.CollectableRow) (e protocol.JournalEntry, err error) {
 	var d *detail
-	err = row.Scan(&e.Seq, &e.Key, &e.Kind, &e.Own, &e.Settled, (*[]byte)(&e.Value), &d)
+	err = row.Scan(&e.Seq, &e.Key, &e.Kind, &e.Own, &e.Settled, (*[]byte)(&e.Value), &d, (*zeronull.Text)(&e.AnsweredBy))
 	if d != nil {
 		e.Error, e.Hint, e.Tries, e.Seconds, e.Inside, e.Place = d.Error, d.Hint, d.Tries, d.Seconds, d.Inside, d.Place
 	}

@@ -64,7 +64,7 @@ func (s *Service) LeaseOperations() []*op.Operation {
 		op.Define(op.Spec{
 			ID: "complete_lease", Route: "POST /v1/leases/complete",
 			Needs: authz.RunWork, Effect: op.Idempotent,
-			Summary:     "End a run with its result.",
+			Summary:     "End a run with its result, or continue it as a successor.",
 			Description: "A result that is too large or does not fit the output schema is refused, and the lease still holds.",
 		}, endsLease(s.Complete), LocatedByLease[protocol.Complete](s)),
 		op.Define(op.Spec{

@@ -111,16 +111,29 @@ func (s *Service) endLease(ctx context.Context, ref protocol.Ref, call any, chan
 	return e, err
 }
 
-// Complete ends a run with its result. It does so even if a cancel was requested: the work is done.
+// Complete ends a run with its result. It does so even if a cancel was requested, since the work is done, unless the run is to continue.
 func (s *Service) Complete(ctx context.Context, in protocol.Complete) (Ending, error) {
 	return s.endLease(ctx, in.Ref, []any{"complete", in}, func(t *txn, r *state) error {
-		if !r.undoing() {
-			if err := t.acceptResult(ctx, r, orNull(in.Result)); err != nil {
-				return err
-			}
+		var err error
+		switch {
+		case r.undoing():
+		case in.ContinueAs == nil:
+			err = t.acceptResult(ctx, r, orNull(in.Result))
+		case string(orNull(in.Result)) != "null":
+			err = problem.Invalid("result", "does not go with continue_as")
+		case r.CancelRequested:
+			r.release()
+			return nil
+		default:
+			r.continuation, err = t.planContinuation(ctx, r, orNull(in.ContinueAs.Input))
 		}
-		r.succeed(orNull(in.Result))
-		return nil
+		if err == nil && r.HadEvents && len(in.Pending) > 0 {
+			err = t.closePending(ctx, r, in.Pending)
+		}
+		if err == nil {
+			r.succeed(orNull(in.Result))
+		}
+		return err
 	})
 }
 
@@ -145,10 +158,13 @@ func (t *txn) acceptResult(ctx context.Context, r *state, result json.RawMessage
 func (s *Service) Fail(ctx context.Context, in protocol.Fail) (Ending, error) {
 	return s.endLease(ctx, in.Ref, []any{"fail", in}, func(t *txn, r *state) error {
 		f, err := t.failureOf(ctx, r, in)
-		if err == nil {
-			r.failAttempt(f)
+		if err != nil {
+			return err
 		}
-		return err
+		if r.failAttempt(f); f.firstStruck > 0 && r.Written > 0 {
+			t.doubtWritesFrom(r, f.firstStruck)
+		}
+		return nil
 	})
 }
 

@@ -76,13 +76,17 @@ type endedChild struct {
 	at time.Time
 }
 
-// endedChildren returns those of the runs that have ended, in the order that they did.
+// endedChildren returns those of the runs that have ended, in the order that they did. One that was continued ends as its last successor does.
 func (t *txn) endedChildren(ctx context.Context, ids []string) ([]endedChild, error) {
 	if len(ids) == 0 {
 		return nil, nil
 	}
 	rows, _ := t.tx.Query(ctx, `
-		SELECT id, status, result, error - 'stack', ended_at FROM runs WHERE id = ANY($1) AND ended_at IS NOT NULL ORDER BY ended_at`, ids)
+		SELECT first.id, last.* FROM runs first, LATERAL (
+			SELECT status, result, error - 'stack', ended_at WHERE continued_as IS NULL
+			UNION ALL (SELECT status, result, error - 'stack', ended_at FROM runs WHERE chain_id = first.id AND first.continued_as IS NOT NULL ORDER BY generation DESC LIMIT 1)
+		) last
+		WHERE first.id = ANY($1) AND first.ended_at IS NOT NULL AND last.ended_at IS NOT NULL ORDER BY last.ended_at`, ids)
 	return pgx.CollectRows(rows, func(row pgx.CollectableRow) (c endedChild, err error) {
 		err = row.Scan(&c.RunID, &c.Status, (*[]byte)(&c.Result), &c.Error, &c.at)
 		return c, err

@@ -27,8 +27,8 @@ func (r Ref) runID() string { return r.RunID }
 // Located authorizes an operation against the run that its input names.
 func Located[In interface{ runID() string }](s *Service) op.Option[In] {
 	return op.Locate(func(ctx context.Context, c *op.Call, in In) (scope authz.Scope, err error) {
-		err = s.db.QueryRow(ctx, `SELECT id, namespace, handler, job, `+startedBy+` FROM runs WHERE id = $1 AND tenant = $2`,
-			in.runID(), c.Tenant).Scan(&c.RunID, &scope.Namespace, &scope.Handler, &scope.Job, &scope.StartedBy)
+		err = s.db.QueryRow(ctx, `SELECT id, namespace, handler, `+scopeColumns+` FROM runs WHERE id = $1 AND tenant = $2`, in.runID(), c.Tenant).
+			Scan(&c.RunID, &scope.Namespace, &scope.Handler, &scope.Job, &scope.StartedBy, &scope.Lineage.ChainID, &scope.Lineage.Generation)
 		if errors.Is(err, pgx.ErrNoRows) {
 			err = noSuchRun(in.runID())
 		}
@@ -36,8 +36,8 @@ func Located[In interface{ runID() string }](s *Service) op.Option[In] {
 	})
 }
 
-// startedBy is empty for a child run, whose input a handler chose.
-const startedBy = `CASE depth WHEN 0 THEN subject ELSE '' END`
+// scopeColumns name no subject as the starter of a child run, whose input a handler chose.
+const scopeColumns = `job, CASE depth WHEN 0 THEN subject ELSE '' END, coalesce(chain_id, id), generation`
 
 // queuedReason takes a worker whose slots are all busy, and which so has no poll open, for one that is there.
 const queuedReason = `CASE
@@ -49,14 +49,16 @@ const queuedReason = `CASE
 	ELSE 'no_worker' END`
 
 const summaryColumns = `id, namespace, handler, handler_version, parent_id, status, error, attempt, progress, waits,
-	cancel_requested, tags, start_at, deadline, created_at, updated_at, ended_at, operation, request_hash, priority, ` + queuedReason + `, job, ` + startedBy
+	cancel_requested, tags, start_at, deadline, created_at, updated_at, ended_at, operation, request_hash, priority, ` + queuedReason + `,
+	key, continued_as, (SELECT jsonb_object_agg(name, amount) FROM run_usage WHERE run_id = runs.id AND step = ''), ` + scopeColumns
 
 func (s *Service) scanSummary(row pgx.Row, more ...any) (r RunSummary, err error) {
 	var hash []byte
 	err = row.Scan(append([]any{
 		&r.ID, &r.Namespace, &r.Handler, &r.HandlerVersion, &r.ParentID, &r.Status, &r.Error, &r.Attempt, &r.Progress, &r.Waiting,
 		&r.CancelRequested, &r.Tags, &r.StartAt, &r.Deadline, &r.CreatedAt, &r.UpdatedAt, &r.EndedAt, &r.Admission.Operation, &hash,
-		&r.Priority, &r.QueuedReason, &r.scope.Job, &r.scope.StartedBy,
+		&r.Priority, &r.QueuedReason, &r.Key, &r.ContinuedAs, &r.Usage,
+		&r.scope.Job, &r.scope.StartedBy, &r.scope.Lineage.ChainID, &r.scope.Lineage.Generation,
 	}, more...)...)
 	r.scope.Namespace, r.scope.Handler = r.Namespace, r.Handler
 	r.TemporalURL = s.temporal.URL(r.ID)
@@ -95,14 +97,28 @@ type getInput struct {
 	Ref
 	WaitSeconds float64 `json:"wait_seconds,omitzero" minimum:"0" maximum:"60" doc:"Wait up to this long for the run to end."`
 	Until       string  `json:"until,omitzero" enum:"end,question" doc:"With question, stop waiting also when a question is open."`
+	Latest      bool    `json:"latest,omitzero" doc:"If the run has been continued, give its latest successor, and wait for that."`
 }
 
 func (s *Service) get(ctx context.Context, c *op.Call, in getInput) (Run, error) {
-	if in.WaitSeconds == 0 {
-		run, err := s.Read(ctx, in.RunID)
-		return run.ShownTo(c.Caller), err
+	var run Run
+	var waited bool
+	var err error
+	for until := time.Now().Add(protocol.Seconds(in.WaitSeconds)); ; in.WaitSeconds = time.Until(until).Seconds() {
+		if in.WaitSeconds <= 0 {
+			run, err = s.Read(ctx, in.RunID)
+		} else {
+			var again bool
+			run, again, err = s.awaitEnd(ctx, in)
+			waited = waited || again
+		}
+		if err != nil || !in.Latest || run.ContinuedAs == nil {
+			break
+		}
+		if in.RunID, err = latestOf(ctx, s.db, run.scope.Lineage.ChainID); err != nil || in.RunID == "" || in.RunID == run.ID {
+			break
+		}
 	}
-	run, waited, err := s.awaitEnd(ctx, in)
 	if err == nil && waited {
 		err = c.Recheck(ctx)
 	}
@@ -142,6 +158,7 @@ type listInput struct {
 	Status        string     `json:"status,omitzero" enum:"queued,running,waiting,succeeded,failed,cancelled,timed_out"`
 	Handler       string     `json:"handler,omitzero" maxBytes:"64"`
 	Tag           string     `json:"tag,omitzero" maxBytes:"256"`
+	Key           string     `json:"key,omitzero" maxBytes:"256"`
 	ParentID      string     `json:"parent_id,omitzero" maxBytes:"128"`
 	CreatedAfter  *time.Time `json:"created_after,omitzero"`
 	CreatedBefore *time.Time `json:"created_before,omitzero"`
@@ -165,6 +182,7 @@ func (s *Service) list(ctx context.Context, c *op.Call, in listInput) (page op.P
 		{in.Status != "" && in.Status != Succeeded, `status <> 'succeeded'`},
 		{in.Handler != "", `handler = @handler`},
 		{in.Tag != "", `tags <> '{}' AND tags @> ARRAY[@tag]`},
+		{in.Key != "", `key = @key`},
 		{in.ParentID != "", `parent_id = @parent`},
 		{in.CreatedAfter != nil, `created_at > @after`},
 		{in.CreatedBefore != nil, `created_at < @before`},
@@ -176,7 +194,8 @@ func (s *Service) list(ctx context.Context, c *op.Call, in listInput) (page op.P
 	rows, _ := s.db.Query(ctx, query+` ORDER BY created_at DESC, id DESC LIMIT @limit`, pgx.NamedArgs{
 		"tenant": c.Tenant, "namespace": c.Namespace, "at": before.At, "id": before.ID, "limit": in.Fetch(),
 		"all": slices.Contains(visible, authz.Any), "visible": visible, "jobs": c.Jobs(c.Namespace),
-		"status": in.Status, "handler": in.Handler, "tag": in.Tag, "parent": in.ParentID, "after": in.CreatedAfter, "before": in.CreatedBefore,
+		"status": in.Status, "handler": in.Handler, "tag": in.Tag, "key": in.Key,
+		"parent": in.ParentID, "after": in.CreatedAfter, "before": in.CreatedBefore,
 	})
 	list, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (RunSummary, error) {
 		r, err := s.scanSummary(row)
@@ -203,7 +222,8 @@ func (s *Service) checkpoints(ctx context.Context, _ *op.Call, in checkpointsInp
 		return page, err
 	}
 	rows, _ := s.db.Query(ctx, `
-		SELECT key, CASE WHEN sum(size) OVER (ORDER BY seq) - size < $5 THEN value END, created_at, seq, kind = 'closed', detail
+		SELECT key, CASE WHEN sum(size) OVER (ORDER BY seq) - size < $5 THEN value END, created_at, seq, kind = 'closed', detail,
+			(SELECT jsonb_object_agg(name, amount) FROM run_usage WHERE run_id = $1 AND step = key)
 		FROM (
 			SELECT * FROM run_checkpoints WHERE run_id = $1 AND seq > $2 AND $3 IN ('', key) AND kind NOT IN ('retry', 'part') ORDER BY seq LIMIT $4
 		) c ORDER BY seq`,
@@ -211,7 +231,7 @@ func (s *Service) checkpoints(ctx context.Context, _ *op.Call, in checkpointsInp
 	seqs := map[string]int64{}
 	list, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (c protocol.Checkpoint, err error) {
 		var d *detail
-		if err = row.Scan(&c.Key, (*[]byte)(&c.Value), &c.CreatedAt, &after, &c.Closed, &d); d != nil {
+		if err = row.Scan(&c.Key, (*[]byte)(&c.Value), &c.CreatedAt, &after, &c.Closed, &d, &c.Usage); d != nil {
 			c.Failure = d.Error
 		}
 		seqs[c.Key] = after

@@ -55,6 +55,14 @@ type row struct {
 	Ending                  *ending
 	UndoUntil               *time.Time
 	AwaitingSlot            bool
+
+	Key, ContinuedAs *string
+	ChainID          string
+	Generation       int
+	HadEvents        bool
+	// Only a worker's output changes these.
+	StreamSeq int64
+	Written   int
 }
 
 // ending is how a run will end once its undo steps have run.
@@ -105,6 +113,7 @@ func (r *state) queueWrites(batch *pgx.Batch) error {
 			"updated_at": r.UpdatedAt, "ended_at": r.EndedAt, "entries": r.Entries, "checkpoints": r.Checkpoints,
 			"journaled": r.Journaled, "journal_seq": r.JournalSeq, "leased_at_seq": r.LeasedAtSeq,
 			"undo_declared": r.UndoDeclared, "ending": r.Ending, "undo_until": r.UndoUntil, "awaiting_slot": r.AwaitingSlot,
+			"continued_as": r.ContinuedAs, "had_events": r.HadEvents,
 		})
 	}
 	for _, e := range r.history {

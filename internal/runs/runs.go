@@ -60,6 +60,8 @@ type Service struct {
 	journalOn atomic.Bool
 	watchers  *watchers
 	steps     *postgres.Group[step, *protocol.JournalPage]
+	outputs   *postgres.Group[output, *protocol.JournalPage]
+	chunks    *postgres.Group[streamPlace, streamPage]
 	// places holds, by the hash of a lease token, what never changes about its run.
 	places *lru.Cache[string, place]
 
@@ -85,6 +87,7 @@ func New(deps Deps) *Service {
 	s.alive, s.stop = context.WithCancel(context.Background())
 	s.watchers, s.outbox, s.matcher = newWatchers(s), newOutbox(s), newMatcher(s)
 	s.steps = postgres.NewGroup(s.saveTogether)
+	s.outputs, s.chunks = postgres.NewGroup(s.saveOutputsTogether).Paced(outputPace), postgres.NewGroup(s.readStreams)
 	s.places, _ = lru.New[string, place](4096) // Only a size below 1 fails.
 	return s
 }
@@ -120,6 +123,8 @@ type RunSummary struct {
 	Handler         string             `json:"handler"`
 	HandlerVersion  int                `json:"handler_version"`
 	ParentID        *string            `json:"parent_id" doc:"The run that started this one."`
+	Key             *string            `json:"key" doc:"Its handler has one open run for a key."`
+	ContinuedAs     *string            `json:"continued_as" doc:"The run that took over its key and its unread events."`
 	Status          string             `json:"status" enum:"queued,running,waiting,succeeded,failed,cancelled,timed_out"`
 	QueuedReason    *string            `json:"queued_reason" enum:"start_time,backoff,limit,no_worker,backlog" doc:"Why a queued run has not been leased. Null for any other."`
 	Priority        int                `json:"priority" doc:"From 1, which goes first, to 5."`
@@ -127,6 +132,7 @@ type RunSummary struct {
 	Attempt         int                `json:"attempt" doc:"The latest attempt. It is 0 before the first, and counts from 1 again after each wait."`
 	Progress        *protocol.Progress `json:"progress"`
 	Waiting         []protocol.Wait    `json:"waiting" doc:"The open waits."`
+	Usage           map[string]float64 `json:"usage" doc:"What it and its descendants have reported so far, by name, failed tries included."`
 	CancelRequested bool               `json:"cancel_requested"`
 	Tags            []string           `json:"tags"`
 	StartAt         time.Time          `json:"start_at"`
@@ -136,17 +142,28 @@ type RunSummary struct {
 	EndedAt         *time.Time         `json:"ended_at"`
 	TemporalURL     *string            `json:"temporal_url" doc:"The run's page in the Temporal UI."`
 	Admission       RunAdmission       `json:"admission"`
-	Redacted        bool               `json:"redacted" doc:"Whether the caller may not read the run. Its input, result, progress and waits are then left out, and its error has only a code."`
+	Redacted        bool               `json:"redacted" doc:"Whether the caller may not read the run. Its input, result, progress, waits and usage are then left out, and its error has only a code. A token that may follow the run still gets its progress, questions and result."`
 
 	scope authz.Scope
 }
 
 // shownTo leaves out what the handler made, unless the caller may see it.
 func (r RunSummary) shownTo(c *authz.Caller) RunSummary {
-	if r.Redacted = !c.SeesContent(r.scope); r.Redacted {
-		if r.Progress, r.Waiting = nil, nil; r.Error != nil {
-			r.Error = &protocol.RunError{Code: r.Error.Code}
-		}
+	if r.Redacted = !c.SeesContent(r.scope); !r.Redacted {
+		return r
+	}
+	if r.Usage = nil; r.Error != nil {
+		r.Error = &protocol.RunError{Code: r.Error.Code}
+	}
+	if c.Token != nil { // These are its maker's business, and the hash would confirm a guess at the input.
+		r.Key, r.Tags, r.TemporalURL, r.Admission.RequestHash = nil, nil, nil, ""
+	}
+	if !c.TokenAllows(authz.Follow, r.scope) {
+		r.Progress, r.Waiting = nil, nil
+	}
+	r.Waiting = r.Questions()
+	for i := range r.Waiting {
+		r.Waiting[i].Inside = ""
 	}
 	return r
 }
@@ -165,12 +182,15 @@ type Run struct {
 	RunSummary
 	Input  json.RawMessage `json:"input"`
 	Result json.RawMessage `json:"result" doc:"Null until the run has succeeded."`
+	Joined bool            `json:"joined" doc:"Whether this answers a start that found the run open for its key."`
 }
 
 // ShownTo returns the run as a caller may see it.
 func (r Run) ShownTo(c *authz.Caller) Run {
 	if r.RunSummary = r.shownTo(c); r.Redacted {
-		r.Input, r.Result = nil, nil
+		if r.Input = nil; !c.TokenAllows(authz.Follow, r.scope) {
+			r.Result = nil
+		}
 	}
 	return r
 }

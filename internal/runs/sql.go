@@ -31,4 +31,12 @@ var (
 	takeSlotsSQL string
 	//go:embed sql/next_in_line.sql
 	nextInLineSQL string
+	//go:embed sql/lock_outputs.sql
+	lockOutputsSQL string
+	//go:embed sql/add_usage.sql
+	addUsageSQL string
+	//go:embed sql/read_streams.sql
+	readStreamsSQL string
+	//go:embed sql/unread_events.sql
+	unreadEventsSQL string
 )

@@ -30,6 +30,8 @@ type startInput struct {
 	TimeoutSeconds float64         `json:"timeout_seconds,omitzero" exclusiveMinimum:"0" maximum:"315360000" doc:"From the start time, queueing and waits included. None if omitted."`
 	Tags           []string        `json:"tags,omitzero" maxItems:"32" minLength:"1" maxBytes:"256"`
 	Priority       int             `json:"priority,omitzero" minimum:"1" maximum:"5" doc:"In a backlog, 1 goes first and 5 last. 3 if omitted. Children inherit it."`
+	Key            *string         `json:"key,omitzero" minLength:"1" maxBytes:"256" doc:"If the handler has an open run for this key, that run is given, with joined set, and none starts."`
+	Event          *RunEvent       `json:"event,omitzero" doc:"An event for the run, whether it is joined or started. It needs run_signal."`
 }
 
 const defaultPriority = 3
@@ -51,22 +53,32 @@ type draft struct {
 	requestHash []byte
 	traceparent string
 	started     func(runID string) error
+	key         *string
+	event       *RunEvent
+	// joins is the open run that stands in for this one, and continues the run that this one succeeds.
+	joins, continues *state
 }
 
 // delegatedInputBytes keeps the argument of a user's own workflow inside Temporal's payload limit, escapes included.
 const delegatedInputBytes = 256 << 10
 
 func (s *Service) start(ctx context.Context, c *op.Call, in startInput) (Run, error) {
+	if err := s.acceptConversation(ctx, c, in); err != nil {
+		return Run{}, err
+	}
 	// A repeat of the call is answered even if its handler has gone.
 	h, findErr := s.handlers.Find(ctx, s.db, c.Tenant, c.Namespace, in.Handler, in.HandlerVersion)
 	var slot *reservation
-	if findErr == nil && in.StartAt == nil {
+	if findErr == nil && in.StartAt == nil && in.Key == nil { // One that may join a run must not wait for a slot.
 		slot = s.awaitEagerSlot(ctx, c.Tenant, s.handlers.Queue(c.Tenant, h))
 		defer slot.cancel()
 	}
 	return s.admit(ctx, c, func(t *txn) (draft, error) {
 		t.reserved = slot
-		d := draft{handler: h, input: orNull(in.Input), startAt: in.StartAt, timeout: in.TimeoutSeconds, tags: in.Tags, priority: in.Priority}
+		d := draft{
+			handler: h, input: orNull(in.Input), startAt: in.StartAt, timeout: in.TimeoutSeconds, tags: in.Tags, priority: in.Priority,
+			key: in.Key, event: in.Event,
+		}
 		if in.StartAt != nil && time.Until(*in.StartAt) > 10*365*24*time.Hour {
 			return d, problem.Invalid("start_at", "is more than ten years away")
 		}
@@ -75,6 +87,12 @@ func (s *Service) start(ctx context.Context, c *op.Call, in startInput) (Run, er
 		}
 		if c.Surface == op.MCP && !d.handler.MCP {
 			return d, problem.NotFound("handler %q is not offered over MCP: it is registered without mcp: true", in.Handler)
+		}
+		if in.Key != nil {
+			var err error
+			if d.joins, err = t.openRunOf(ctx, c.Tenant, h, *in.Key); err != nil || (d.joins != nil && in.Input == nil) {
+				return d, err
+			}
 		}
 		return d, t.AcceptInput("input", c.Tenant, d.handler, d.input)
 	})
@@ -102,9 +120,10 @@ func (s *Service) AcceptInput(checks *userschema.Checks, location, tenant string
 
 // started is what the receipt of a start holds.
 type started struct {
-	RunID string `json:"run_id"`
-	run   Run
-	state *state
+	RunID  string `json:"run_id"`
+	Joined bool   `json:"joined,omitzero"`
+	run    Run
+	state  *state
 }
 
 func (s started) Owner() string { return s.RunID }
@@ -115,6 +134,10 @@ func (s *Service) admit(ctx context.Context, c *op.Call, plan func(*txn) (draft,
 	// Temporal forgets a workflow id after retention, so the key lives in Postgres.
 	out, err := transact(ctx, s, c, func(t *txn) (started, error) {
 		d, err := plan(t)
+		if err == nil && d.joins != nil {
+			defer d.joins.wakeIfMoved()
+			return started{RunID: d.joins.ID, Joined: true}, t.giveFirstEvent(ctx, d.joins, c.Actor(), d.event)
+		}
 		if err == nil {
 			err = t.checkRoom(ctx, c.Tenant)
 		}
@@ -128,12 +151,15 @@ func (s *Service) admit(ctx context.Context, c *op.Call, plan func(*txn) (draft,
 		if err == nil && d.started != nil {
 			err = d.started(summary.ID)
 		}
-		return started{summary.ID, Run{RunSummary: summary, Input: d.input}, r}, err
+		if err == nil {
+			err = t.giveFirstEvent(ctx, r, d.actor, d.event)
+		}
+		return started{RunID: summary.ID, run: Run{RunSummary: summary, Input: d.input}, state: r}, err
 	})
 	if err != nil {
 		return Run{}, err
 	}
-	if c.RunID = out.RunID; !c.Replayed {
+	if c.RunID = out.RunID; !c.Replayed && !out.Joined {
 		// The answer is the run as it was accepted, even if it has been leased in the same transaction.
 		if out.state.heldBack() {
 			out.run.QueuedReason = new("limit")
@@ -141,8 +167,8 @@ func (s *Service) admit(ctx context.Context, c *op.Call, plan func(*txn) (draft,
 		return out.run, nil
 	}
 	run, err := s.Read(ctx, out.RunID)
-	run.Admission.Replayed = true
-	return run, err
+	run.Admission.Replayed, run.Joined = c.Replayed, out.Joined
+	return run.ShownTo(c.Caller), err
 }
 
 // checkRoom refuses a start past the tenant's cap. Child runs count but only their tree's
@@ -168,13 +194,19 @@ func (t *txn) create(ctx context.Context, d draft) (*state, RunSummary, error) {
 	r := t.stateOf(row{
 		ID: token.New("run"), Tenant: d.tenant, Namespace: h.Namespace, Handler: h.Name, HandlerVersion: h.Version, Job: d.job,
 		Subject: d.actor.SubjectID, Credential: d.actor.CredentialID, Traceparent: d.traceparent, TaskQueue: t.handlers.Queue(d.tenant, h),
-		Retry: h.Retry, LeaseSeconds: h.LeaseSeconds, Priority: cmp.Or(d.priority, defaultPriority), Triggered: d.triggered, Status: Queued,
+		Retry: h.Retry, LeaseSeconds: h.LeaseSeconds, Priority: cmp.Or(d.priority, defaultPriority), Triggered: d.triggered, Status: Queued, Key: d.key,
 	})
 	var rootID *string
 	var inherited []slotNeed
 	if r.RootID = r.ID; d.parent != nil {
 		rootID, inherited = &d.parent.RootID, d.parent.Slots
 		r.ParentID, r.RootID, r.Depth, r.Priority, r.Triggered = &d.parent.ID, *rootID, d.parent.Depth+1, d.parent.Priority, d.parent.Triggered
+	}
+	var chainID *string
+	created := HistoryEntry{Type: "created", Status: Queued, Actor: &d.actor}
+	if r.ChainID = r.ID; d.continues != nil {
+		chainID, created.RunID = &d.continues.ChainID, d.continues.ID
+		r.ChainID, r.Generation = *chainID, d.continues.Generation+1
 	}
 	if h.Workflow != nil {
 		r.WorkflowType = h.Workflow.Type
@@ -188,13 +220,13 @@ func (t *txn) create(ctx context.Context, d draft) (*state, RunSummary, error) {
 		"subject": r.Subject, "credential": r.Credential, "operation": d.operation, "request_hash": d.requestHash,
 		"traceparent": r.Traceparent, "task_queue": r.TaskQueue, "workflow_type": r.WorkflowType,
 		"retry": r.Retry, "lease_seconds": r.LeaseSeconds, "start_at": d.startAt, "timeout": d.timeout,
-		"priority": r.Priority, "slots": r.Slots, "triggered": r.Triggered,
+		"priority": r.Priority, "slots": r.Slots, "triggered": r.Triggered, "key": r.Key, "chain_id": chainID, "generation": r.Generation,
 	}))
 	if err != nil {
 		return nil, summary, err
 	}
 	r.Now, r.CreatedAt, r.NotBefore, r.Deadline = summary.CreatedAt, summary.CreatedAt, summary.StartAt, summary.Deadline
-	r.record(HistoryEntry{Type: "created", Status: Queued, Actor: &d.actor})
+	r.record(created)
 	r.AwaitingSlot = len(r.ownSlots()) > 0
 	r.changed, r.commands, r.eager, r.input = r.AwaitingSlot, []command{start}, true, d.input
 	t.runs, t.created = append(t.runs, r), t.created+1

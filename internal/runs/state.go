@@ -37,9 +37,13 @@ type state struct {
 	asked []protocol.Wait
 	// dropped are waits that were given up, whose children must be cancelled.
 	dropped []protocol.Wait
+	// continuation is the successor that the handler asked for.
+	continuation *draft
 }
 
 func (r *state) ended() bool { return r.EndedAt != nil }
+
+func (r *state) justEnded() bool { return r.ended() && r.Status != r.statusBefore }
 
 // busy reports whether something is at work on the run that a cancel has to wait for.
 func (r *state) busy() bool { return r.Status == Running }
@@ -76,6 +80,15 @@ func (r *state) record(e HistoryEntry) int64 {
 	e.Seq, e.At = r.Entries, r.Now
 	r.history, r.UpdatedAt, r.changed = append(r.history, e), r.Now, true
 	return e.Seq
+}
+
+// recordBeforeEnd is for what is found out once the run has ended, so that its history still closes with that.
+func (r *state) recordBeforeEnd(e HistoryEntry) {
+	r.record(e)
+	if last := r.history[max(len(r.history)-2, 0):]; last[0].Type == "ended" {
+		last[0], last[1] = last[1], last[0]
+		last[0].Seq, last[1].Seq = last[1].Seq, last[0].Seq
+	}
 }
 
 func (r *state) warn(message string) {
@@ -176,6 +189,8 @@ type attemptFailure struct {
 	strike []string
 	// replayed means that the error came from the journal, so its step was not tried in this attempt.
 	replayed bool
+	// firstStruck is the seq of the earliest of those entries.
+	firstStruck int64
 }
 
 // undoAttempts is the least that the undo steps get, since a handler's own limit may be one.

@@ -68,7 +68,7 @@ func (t *txn) cancelOrphans(ctx context.Context, parent *state) error {
 	now := min(len(ids), cancelBatch-t.cancelled)
 	t.cancelled += now
 	for _, id := range ids[:now] {
-		if err := t.cancel(ctx, id, nil); err != nil {
+		if _, err := t.cancel(ctx, id, nil); err != nil {
 			return err
 		}
 	}
@@ -81,7 +81,7 @@ func (t *txn) cancelOrphans(ctx context.Context, parent *state) error {
 
 func (t *txn) orphans(ctx context.Context, parent *state) (ids []string, err error) {
 	// A job starts children without waiting for them.
-	if parent.Job != "" && parent.ended() && parent.Status != parent.statusBefore {
+	if parent.Job != "" && parent.justEnded() {
 		rows, _ := t.tx.Query(ctx, `SELECT id FROM runs WHERE parent_id = $1 AND ended_at IS NULL`, parent.ID)
 		if ids, err = pgx.CollectRows(rows, pgx.RowTo[string]); err != nil {
 			return nil, err

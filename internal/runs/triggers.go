@@ -37,7 +37,7 @@ type happening struct {
 
 // happenings lists what the transaction has done to a run that a trigger can watch.
 func (r *state) happenings() (all []happening) {
-	if r.Triggered || r.Job != "" {
+	if r.Triggered || r.Job != "" || r.continuation != nil {
 		return nil
 	}
 	base := happening{RunID: r.ID, Handler: r.Handler, Status: r.Status}

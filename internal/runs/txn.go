@@ -9,7 +9,7 @@ import (
 	"github.com/tenure/tenure/internal/op/userschema"
 )
 
-// txn is a transaction on one run and, after it, its descendants. Locks are
+// txn is a transaction on one run and, after it, its successors and descendants. Locks are
 // always taken in that order, so two transactions cannot wait for each other.
 type txn struct {
 	*Service
@@ -105,7 +105,10 @@ func (t *txn) lock(ctx context.Context, id string) (*state, error) {
 // store does what follows from the changes to the states, and queues the writes of every one.
 // Its advisory locks come after all locks on rows, and always in this order: a tenant's room, limits, trees.
 func (t *txn) store(ctx context.Context) error {
-	for i := 0; i < len(t.runs); i++ { // Cancelling a run's children adds them.
+	for i := 0; i < len(t.runs); i++ { // A run's successor and the children that it cancels are added.
+		if err := t.passOn(ctx, t.runs[i]); err != nil {
+			return err
+		}
 		if err := t.cancelOrphans(ctx, t.runs[i]); err != nil {
 			return err
 		}
@@ -126,8 +129,8 @@ func (t *txn) store(ctx context.Context) error {
 		if r.waitsChanged || (moved && (r.ended() || r.Status == Waiting)) {
 			t.toAnnounce = append(t.toAnnounce, r.ID)
 		}
-		if moved && r.ended() && r.ParentID != nil {
-			t.wakeParent(*r.ParentID, r.ID)
+		if r.justEnded() && r.ParentID != nil && r.ContinuedAs == nil {
+			t.wakeParent(*r.ParentID, r.ChainID)
 		}
 	}
 	t.confirmTrees()

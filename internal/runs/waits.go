@@ -25,8 +25,8 @@ func (t *txn) openAll(ctx context.Context, r *state, waits []protocol.Wait) erro
 		if slices.Contains(keys, w.Key) {
 			return problem.Invalid(location+".key", "%q is used twice", w.Key)
 		}
-		if w.Events != nil || w.TakeAll || w.Children != nil {
-			return problem.Invalid(location, "may have events, take_all or children only in the journal")
+		if w.Events != nil || w.TakeAll || w.Children != nil || (w.Question != nil && w.Question.OthersOnly) {
+			return problem.Invalid(location, "may have others_only, events, take_all or children only in the journal")
 		}
 		if err := t.prepareWait(ctx, r, location, &w); err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 
 // watchers wake the calls that wait on a run, in every process. Those then read the run's row.
 //
-// Ends, waits and answers come as notifications. Steps and progress send none, which would slow every
+// Ends, waits, answers and chunks come as notifications. Steps and progress send none, which would slow every
 // commit, and a notification can be lost. So one query looks at all the watched runs at intervals.
 type watchers struct {
 	*Service
@@ -31,13 +32,19 @@ type watchers struct {
 }
 
 type watchedRun struct {
+	// calls holds, for each call, whether it wants to hear of chunks.
 	calls map[chan struct{}]bool
-	// entries is the length of the run's history at the last sweep.
-	entries int64
+	// swept is as of the last sweep.
+	swept lengths
 }
+
+// lengths are those of a run's history and of its stream.
+type lengths struct{ history, stream int64 }
 
 const (
 	notifyChannel = "tenure_runs"
+	// chunksOf goes before a run's id in a notification that is only of chunks.
+	chunksOf      = "chunks "
 	sweepInterval = 250 * time.Millisecond
 	// untilChanged is the pause of a call that only a change to its run concerns.
 	untilChanged = time.Hour
@@ -53,7 +60,7 @@ func newWatchers(s *Service) *watchers {
 }
 
 // watch returns a channel that receives when the run may have changed.
-func (w *watchers) watch(ctx context.Context, id string) (changed chan struct{}, stop func(), err error) {
+func (w *watchers) watch(ctx context.Context, id string, chunks bool) (changed chan struct{}, stop func(), err error) {
 	claimant := quota.ClaimantOf(ctx)
 	if !w.room.TryAcquire(claimant, 1) {
 		return nil, nil, problem.New(http.StatusTooManyRequests, "too_many_waiting", "this tenant has its share of the calls that may wait on this instance: try again")
@@ -69,7 +76,7 @@ func (w *watchers) watch(ctx context.Context, id string) (changed chan struct{},
 		w.watched[id] = &watchedRun{calls: map[chan struct{}]bool{}}
 	}
 	run := w.watched[id]
-	run.calls[changed] = true
+	run.calls[changed] = chunks
 	return changed, func() {
 		w.room.Release(claimant, 1)
 		w.mu.Lock()
@@ -82,7 +89,7 @@ func (w *watchers) watch(ctx context.Context, id string) (changed chan struct{},
 
 // await calls done at once, then when the run changes and after each pause, until it is true or limit comes.
 func (w *watchers) await(ctx context.Context, id string, pause func() time.Duration, limit <-chan time.Time, done func() (bool, error)) error {
-	changed, stop, err := w.watch(ctx, id)
+	changed, stop, err := w.watch(ctx, id, false)
 	if err != nil {
 		return err
 	}
@@ -104,16 +111,20 @@ func (w *watchers) await(ctx context.Context, id string, pause func() time.Durat
 	}
 }
 
-func (w *watchers) wake(id string) {
+func (w *watchers) wake(notification string) {
+	id, onlyChunks := strings.CutPrefix(notification, chunksOf)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if run := w.watched[id]; run != nil {
-		run.wake()
+		run.wake(onlyChunks)
 	}
 }
 
-func (r *watchedRun) wake() {
-	for changed := range r.calls {
+func (r *watchedRun) wake(onlyChunks bool) {
+	for changed, wantsChunks := range r.calls {
+		if onlyChunks && !wantsChunks {
+			continue
+		}
 		select {
 		case changed <- struct{}{}:
 		default:
@@ -134,30 +145,30 @@ func (w *watchers) sweep() {
 		if len(ids) == 0 {
 			continue
 		}
-		lengths, err := w.historyLengths(ids)
+		now, err := w.lengthsOf(ids)
 		w.mu.Lock()
 		for _, id := range ids {
 			// A call is also woken to find that Postgres is down, or that its run has been deleted.
-			if run := w.watched[id]; run != nil && (err != nil || lengths[id] != run.entries) {
-				run.entries = lengths[id]
-				run.wake()
+			if run := w.watched[id]; run != nil && (err != nil || now[id] != run.swept) {
+				run.wake(err == nil && now[id].history == run.swept.history)
+				run.swept = now[id]
 			}
 		}
 		w.mu.Unlock()
 	}
 }
 
-func (w *watchers) historyLengths(ids []string) (map[string]int64, error) {
+func (w *watchers) lengthsOf(ids []string) (map[string]lengths, error) {
 	ctx, cancel := context.WithTimeout(w.alive, 10*time.Second)
 	defer cancel()
-	lengths := make(map[string]int64, len(ids))
-	return lengths, postgres.EachByIndex(ctx, w.db, func(row pgx.Row) error {
+	all := make(map[string]lengths, len(ids))
+	return all, postgres.EachByIndex(ctx, w.db, func(row pgx.Row) error {
 		var id string
-		var entries int64
-		err := row.Scan(&id, &entries)
-		lengths[id] = entries
+		var l lengths
+		err := row.Scan(&id, &l.history, &l.stream)
+		all[id] = l
 		return err
-	}, `SELECT id, entries FROM runs WHERE id = ANY($1)`, ids)
+	}, `SELECT id, entries, stream_seq FROM runs WHERE id = ANY($1)`, ids)
 }
 
 // announce is called after the commit. A NOTIFY inside it would hold one lock for

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/tenure/tenure/internal/sdkcore/executor"
@@ -55,6 +56,16 @@ func (c *Context) WithContext(inner context.Context) *Context {
 
 func (c *Context) scope() executor.Scope {
 	return executor.Scope{Context: c.Context, Retry: executor.Retry(c.options.Retry), Timeout: c.options.Timeout}
+}
+
+// ContinueAs ends the run and starts a successor with that input, an empty journal, the run's key
+// and its unread events. Return its error.
+func ContinueAs(ctx *Context, input any) error {
+	text, err := encode(input)
+	if err != nil {
+		return ctx.pass.Abort("invalid_continuation", fmt.Errorf("the successor's input cannot be JSON: %w", err))
+	}
+	return ctx.pass.ContinueAs(text)
 }
 
 // Race runs the branches at once and returns what the first to return did, which is the same one

@@ -1,5 +1,5 @@
 // Package tenure is for writing Tenure handlers in Go, and running them in a [Worker]
-// that needs only the server's URL and a key.
+// that needs only the server's URL and a key. A [Client] starts runs and follows them.
 //
 // # Handlers
 //
@@ -27,6 +27,11 @@
 //
 // Steps and waits may be made from goroutines, as with an errgroup. Where it matters
 // which branch ends first, use [Race] and [All], which decide alike on every pass.
+//
+// # Agents
+//
+// [Write] streams to whoever follows the run, and [Usage] adds to what it has cost. A start
+// with a key joins the open run for that key, which [ContinueAs] lets go on without end.
 //
 // # Errors
 //

@@ -107,3 +107,47 @@ func ExampleOptions_cron() {
 		return tenure.Step(ctx, "invoice", invoice)
 	}))
 }
+
+func ExampleWrite() {
+	serve("count", func(ctx *tenure.Context, _ any) (any, error) {
+		return tenure.Step(ctx, "model", func(ctx context.Context) (any, error) {
+			for _, word := range []string{"One, ", "two, ", "three."} {
+				if err := tenure.Write(ctx, word); err != nil {
+					return nil, err
+				}
+			}
+			return nil, tenure.Usage(ctx, map[string]float64{"output_tokens": 3})
+		})
+	})
+}
+
+func ExampleContinueAs() {
+	serve("chat", func(ctx *tenure.Context, said []string) (any, error) {
+		for turn := range 100 {
+			message, err := tenure.WaitForEvent[string](ctx, fmt.Sprint("message ", turn), "message")
+			if err != nil {
+				return nil, err
+			}
+			said = append(said, message)
+		}
+		return nil, tenure.ContinueAs(ctx, said[len(said)-10:])
+	})
+}
+
+func ExampleClient() {
+	ctx := context.Background()
+	client, err := tenure.NewClient(tenure.ClientOptions{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	run, err := client.Start(ctx, "chat", []string{}, tenure.StartOptions{Key: "customer 17", Event: &tenure.Event{Name: "message", Payload: "Hello"}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for event, err := range client.FollowStream(ctx, run.ID, tenure.FollowOptions{}) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(event.Step, event.Reset, string(event.Data))
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
@@ -18,12 +19,18 @@ func Ask[T any](ctx *Context, key, message string, options ...WaitOption) (T, er
 	return q.Answer()
 }
 
+// OthersOnly bars the subject who started the root run from answering a question.
+func OthersOnly() WaitOption { return WaitOption{othersOnly: true} }
+
+// AnsweredBy returns the subject who answered or declined the question of that key, once the
+// handler has been given its outcome. It is empty for a question whose time ran out.
+func AnsweredBy(ctx *Context, key string) string { return ctx.pass.AnsweredBy(key) }
+
 // Question is one of several that [AskAll] puts at once.
 type Question[T any] struct {
-	wait    protocol.Wait
-	message string
-	answer  T
-	err     error
+	wait   protocol.Wait
+	answer T
+	err    error
 }
 
 // AnyQuestion is a *[Question] of any type.
@@ -34,7 +41,9 @@ type AnyQuestion interface {
 
 // NewQuestion returns a question whose answer is a T, as for [Ask].
 func NewQuestion[T any](key, message string, options ...WaitOption) *Question[T] {
-	return &Question[T]{wait: newWait(key, options), message: message, err: errors.New("tenure: the question has not been through AskAll")}
+	w := newWait(key, options)
+	w.Question = &protocol.Question{Message: message, OthersOnly: slices.ContainsFunc(options, func(o WaitOption) bool { return o.othersOnly })}
+	return &Question[T]{wait: w, err: errors.New("tenure: the question has not been through AskAll")}
 }
 
 // Answer returns what the person answered, or [ErrDeclined] or [ErrTimedOut].
@@ -51,8 +60,7 @@ func (q *Question[T]) pose() (protocol.Wait, error) {
 			field.Type, field.Types = field.Types[1], nil
 		}
 	}
-	text, err := json.Marshal(schema)
-	q.wait.Question = &protocol.Question{Message: q.message, Schema: text}
+	q.wait.Question.Schema, err = json.Marshal(schema)
 	return q.wait, err
 }
 

@@ -11,6 +11,7 @@ import (
 type WaitOption struct {
 	timeout              *time.Duration
 	version, concurrency int
+	othersOnly           bool
 }
 
 // Timeout ends a wait with [ErrTimedOut] that long after it began, by the server's clock.

@@ -1,6 +1,6 @@
 // Package authn finds out who sent a request.
 //
-// A bearer credential is an API key or an OIDC token. Without one, a trusted proxy's
+// A bearer credential is an API key, a run's token or an OIDC token. Without one, a trusted proxy's
 // header is used, and then a client certificate. An API key carries its grants. Every other
 // identity gets its tenant and grants from the operator's rules.
 package authn
@@ -39,7 +39,7 @@ type Config struct {
 // DefaultConfig takes API keys alone.
 func DefaultConfig() Config { return Config{ClockSkew: time.Minute, ProxyHeader: "X-Forwarded-User"} }
 
-// Keys verifies an API key.
+// Keys verifies an API key or a run's token.
 type Keys func(ctx context.Context, secret string) (*authz.Caller, error)
 
 // Verifier authenticates requests.
@@ -113,7 +113,7 @@ func (v *Verifier) bearer(ctx context.Context, credential string) (*authz.Caller
 
 func (v *Verifier) key(ctx context.Context, secret string) (*authz.Caller, error) {
 	caller, err := v.keys(ctx, secret)
-	if err == nil {
+	if err == nil && caller.Token == nil { // A run's token comes with a check of its own.
 		caller.RecheckWith(func(ctx context.Context) error {
 			_, err := v.keys(ctx, secret)
 			return err

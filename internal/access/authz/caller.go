@@ -17,6 +17,8 @@ type Caller struct {
 	CredentialID string     `json:"credential_id"`
 	Grants       []Grant    `json:"grants"`
 	ExpiresAt    *time.Time `json:"expires_at"`
+	// Token is set if the credential is a run's token. The subject is then its maker's.
+	Token *RunToken `json:"-"`
 
 	recheck func(context.Context) error
 }
@@ -60,6 +62,8 @@ type Scope struct {
 	Job Capability
 	// StartedBy is the subject that started a run. It is empty for a child run.
 	StartedBy string
+	// Lineage is set for a run.
+	Lineage Lineage
 }
 
 func (s Scope) String() string {
@@ -93,7 +97,15 @@ func (c *Caller) Require(capability Capability, s Scope) error {
 // SeesContent reports whether c may be shown what a run was given and what it made: a run that its
 // subject started, or one that it may read. Another subject's job needs run_read beside the job's capability.
 func (c *Caller) SeesContent(run Scope) bool {
-	return run.StartedBy == c.Subject || (c.Can(RunRead, run) && (run.Job == "" || c.Can(RunRead, Scope{Namespace: run.Namespace})))
+	return (run.StartedBy == c.Subject && c.Token == nil) || (c.Can(RunRead, run) && (run.Job == "" || c.Can(RunRead, Scope{Namespace: run.Namespace})))
+}
+
+// RequireOtherThan refuses the subject who started a run an answer to a question that is for others only.
+func (c *Caller) RequireOtherThan(starter string) error {
+	if c.Subject == starter {
+		return problem.Forbidden("subject %q started the run, and this question is for others only", c.Subject)
+	}
+	return nil
 }
 
 func needed(capability Capability, s Scope) (Capability, Scope) {

@@ -44,6 +44,9 @@ func catalog(operations []*op.Operation) object {
 			"mcp":             mcp,
 			"tests":           append([]string{}, evidence[o.ID]...),
 		}
+		if o.Token != "" {
+			entries[i]["run_token"] = o.Token
+		}
 		if o.ReplacedBy != "" {
 			entries[i]["replaced_by"] = o.ReplacedBy
 		}

@@ -22,6 +22,9 @@ type Limits struct {
 	DocumentBytes   int `json:"document_bytes" doc:"Size of a canonical document's data."`
 	EventBytes      int `json:"event_bytes" doc:"Size of the payload of an event or an answer."`
 	PendingEvents   int `json:"pending_events" doc:"Undelivered events of one run."`
+	ChunkBytes      int `json:"chunk_bytes" doc:"Size of a chunk of a stream."`
+	StreamBytes     int `json:"stream_bytes" doc:"Size of all the streams of one run."`
+	RunTokens       int `json:"run_tokens" doc:"Unexpired tokens of one run and its successors."`
 	ExperimentCases int `json:"experiment_cases" doc:"Cases of one experiment."`
 	SchemaBytes     int `json:"schema_bytes" doc:"Size of a handler's or a question's schema."`
 	Artifacts       int `json:"artifacts" doc:"Artifacts of one run."`
@@ -54,6 +57,9 @@ func Default() Limits {
 		DocumentBytes:   4 << 20,
 		EventBytes:      256 << 10,
 		PendingEvents:   1000,
+		ChunkBytes:      256 << 10,
+		StreamBytes:     64 << 20,
+		RunTokens:       10_000,
 		ExperimentCases: 100_000,
 		SchemaBytes:     64 << 10,
 		Artifacts:       1000,

@@ -127,7 +127,10 @@ func (o operation) Required() []field {
 func (o operation) Times() []field { return only(o.Fields, field.IsTime) }
 
 // Follower names the method that reads the operation's event stream.
-func (o operation) Follower() string { return "follow_" + strings.TrimPrefix(o.ID, "list_") }
+func (o operation) Follower() string {
+	_, what, _ := strings.Cut(o.ID, "_")
+	return "follow_" + what
+}
 
 // Text returns the operation's summary and description.
 func (o operation) Text() string { return strings.TrimSpace(o.Summary + "\n\n" + o.Description) }

@@ -22,10 +22,13 @@ type Group[In, Out any] struct {
 	run func(context.Context, []In) ([]Out, error)
 	// claimant gives the group a share of the pool to itself, since its statements are for many tenants.
 	claimant quota.Claimant
+	// pace is the least time from the start of one statement to the start of the next, unless that one is full.
+	pace time.Duration
 
 	mu      sync.Mutex
 	filling *statement[In, Out]
 	last    chan struct{}
+	began   time.Time
 }
 
 type statement[In, Out any] struct {
@@ -39,6 +42,12 @@ type statement[In, Out any] struct {
 func NewGroup[In, Out any](run func(context.Context, []In) ([]Out, error)) *Group[In, Out] {
 	g := &Group[In, Out]{run: run, claimant: quota.Own(token.New("group")), last: make(chan struct{})}
 	close(g.last)
+	return g
+}
+
+// Paced has the group start a statement at most once in each interval, for calls that come so often that fewer commits are worth the wait.
+func (g *Group[In, Out]) Paced(interval time.Duration) *Group[In, Out] {
+	g.pace = interval
 	return g
 }
 
@@ -76,7 +85,12 @@ func (g *Group[In, Out]) send(s *statement[In, Out], previous <-chan struct{}) {
 	case <-time.After(groupMaxWait):
 	}
 	g.mu.Lock()
-	if g.filling == s {
+	if early := g.pace - time.Since(g.began); early > 0 && g.filling == s {
+		g.mu.Unlock()
+		time.Sleep(early)
+		g.mu.Lock()
+	}
+	if g.began = time.Now(); g.filling == s {
 		g.filling = nil
 	}
 	g.mu.Unlock()

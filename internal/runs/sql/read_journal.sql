@@ -1,5 +1,8 @@
 -- The entries of run $1 after seq $2, until they hold $3 bytes. What the current lease wrote comes without its content.
-SELECT seq, key, kind, own, settled, CASE WHEN NOT own THEN value END, CASE WHEN NOT own THEN detail END
+SELECT seq, key, kind, own, settled, CASE WHEN NOT own THEN value END, CASE WHEN NOT own THEN detail END,
+    CASE WHEN NOT by_worker AND kind = 'value' THEN (
+        -- A question that was closed with its answer unread may time out when it is asked again.
+        SELECT receipt->'actor'->>'subject_id' FROM run_answers WHERE run_id = $1 AND question_id = key AND value::text <> '{"timed_out":true}') END
 FROM (
     SELECT *, sum(bytes) OVER (ORDER BY seq) - bytes AS bytes_before
     FROM (

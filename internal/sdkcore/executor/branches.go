@@ -82,7 +82,7 @@ func (p *Pass) Fork(ctx context.Context, count int, race bool, branch func(ctx c
 	ctx, cancelRest := context.WithCancel(ctx)
 	defer cancelRest()
 	p.mu.Lock()
-	outer := p.inStep[parent]
+	outer, outerTry := p.inStep[parent], p.inTry[parent]
 	p.endTurn(parent)
 	p.advance()
 	p.mu.Unlock()
@@ -92,7 +92,7 @@ func (p *Pass) Fork(ctx context.Context, count int, race bool, branch func(ctx c
 		go func() {
 			g, failure := currentGoroutine(), error(&Failure{Code: "panic", Err: errors.New("a branch ended its goroutine"), Retryable: true})
 			p.mu.Lock()
-			p.tracked[g], p.inStep[g] = true, outer
+			p.tracked[g], p.inStep[g], p.inTry[g] = true, outer, outerTry
 			p.mu.Unlock()
 			defer func() {
 				failure = orPanic(failure, recover())
@@ -100,6 +100,7 @@ func (p *Pass) Fork(ctx context.Context, count int, race bool, branch func(ctx c
 				defer p.mu.Unlock()
 				delete(p.tracked, g)
 				delete(p.inStep, g)
+				delete(p.inTry, g)
 				p.endTurn(g)
 				if left > 0 {
 					p.inheritFailures(parent, g)

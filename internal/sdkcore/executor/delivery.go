@@ -54,6 +54,8 @@ type delivery struct {
 	// cursor is the place in the journal's order of the next entry. It moves past consumed ones by itself.
 	cursor   int
 	consumed map[string]bool
+	// owedEvents holds the waits for events that the handler has asked for and has not been given.
+	owedEvents map[string]bool
 	quiet
 }
 
@@ -184,6 +186,7 @@ func (p *Pass) advance() {
 
 func (p *Pass) deliver(c *call, e *protocol.JournalEntry) {
 	p.consumed[c.key] = true
+	delete(p.owedEvents, c.key)
 	p.wake(c, e)
 	if c.siblings == nil || *c.siblings == 0 {
 		p.giveTurn(c.goroutine)

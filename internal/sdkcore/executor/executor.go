@@ -190,12 +190,18 @@ func (p *Pass) finish(out outcome) (protocol.LeaseOutcome, error) {
 			return p.fail(refused("invalid_wait", "the handler's wait", err))
 		}
 		return ended, err
+	case halted != nil && halted.successor != nil:
+		ended, err := request(p, p.Service.Complete, protocol.Complete{Ref: p.ref, ContinueAs: halted.successor, Pending: p.pendingEventWaits()})
+		if isRefusal(err) {
+			return p.fail(refused("invalid_continuation", "the run's successor", err))
+		}
+		return ended, err
 	case halted != nil || (out.err != nil && p.ctx.Err() != nil):
 		return request(p, p.Service.Release, p.ref)
 	case out.err != nil:
 		return p.fail(out.err)
 	}
-	ended, err := request(p, p.Service.Complete, protocol.Complete{Ref: p.ref, Result: out.result})
+	ended, err := request(p, p.Service.Complete, protocol.Complete{Ref: p.ref, Result: out.result, Pending: p.pendingEventWaits()})
 	if isRefusal(err) {
 		return p.fail(refused("invalid_result", "the handler's result", err))
 	}

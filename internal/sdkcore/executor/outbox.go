@@ -50,6 +50,8 @@ func (p *Pass) enqueue(r protocol.JournalRecord) {
 	if !p.sending {
 		p.sending = true
 		go p.send()
+	} else if !r.IsOutput() || len(p.unsent) == batchRecords {
+		p.changed.Broadcast() // The sender may be waiting for more chunks.
 	}
 }
 
@@ -68,7 +70,7 @@ func (p *Pass) releaseCloses() {
 }
 
 func sizeOf(r protocol.JournalRecord) int {
-	size := entryOverhead + len(r.Value) + len(r.Hint)
+	size := entryOverhead + len(r.Value) + len(r.Hint) + len(r.Key) + len(r.Usage)*entryOverhead
 	if r.Error != nil {
 		size += len(r.Error.Message) + len(r.Error.Stack)
 	}
@@ -88,6 +90,9 @@ func (p *Pass) send() {
 	defer p.mu.Unlock()
 	singly := 0
 	for len(p.unsent) > 0 && !p.lost() && !p.finished {
+		if singly == 0 {
+			p.gatherOutput()
+		}
 		n, size := 1, sizeOf(p.unsent[0])
 		for ; singly == 0 && n < min(len(p.unsent), batchRecords); n++ {
 			if size += sizeOf(p.unsent[n]); size > batchBytes {
@@ -95,6 +100,9 @@ func (p *Pass) send() {
 			}
 		}
 		in := protocol.Append{Ref: p.ref, After: p.journal.seq, Records: slices.Clone(p.unsent[:n])}
+		if slices.ContainsFunc(in.Records, protocol.JournalRecord.IsOutput) {
+			p.outputSent = time.Now()
+		}
 		p.mu.Unlock()
 		page, err := request(p, p.Service.Append, in)
 		p.mu.Lock()
@@ -125,7 +133,9 @@ func (p *Pass) send() {
 // refuse fails the run for a record that the server will never take.
 func (p *Pass) refuse(r protocol.JournalRecord, err error) {
 	failure := refused("invalid_checkpoint", fmt.Sprintf("the result of step %q", r.Key), err)
-	if r.Wait != nil {
+	if r.IsOutput() {
+		failure = p.refuseOutput(r, err)
+	} else if r.Wait != nil {
 		failure = refused("invalid_wait", fmt.Sprintf("the wait %q", r.Wait.Key), err)
 	} else if c := p.pending[r.Key]; c != nil && c.phase == saving {
 		p.setPhase(c, blocked)

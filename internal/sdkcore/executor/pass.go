@@ -2,6 +2,8 @@ package executor
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,6 +43,7 @@ type Pass struct {
 	outbox
 	failures
 	undos
+	outputs
 }
 
 // halt is why a pass must end. With no field set, the run is to be given back.
@@ -50,25 +53,31 @@ type halt struct {
 	waits   []protocol.Wait
 	failure *Failure
 	lost    error
+	// successor is what the run continues as.
+	successor *protocol.Successor
 }
 
 func newPass(ctx context.Context, r Runner, l protocol.Lease) *Pass {
 	p := &Pass{
 		Runner: r, Lease: l, ref: protocol.Ref{Token: l.Token}, moved: make(chan struct{}, 1), attempt: l.Attempt,
 		journal:  r.Shared.journals.take(l.RunID, l.Journal.Seq),
-		delivery: delivery{used: map[string]bool{}, pending: map[string]*call{}, consumed: map[string]bool{}},
+		delivery: delivery{used: map[string]bool{}, pending: map[string]*call{}, consumed: map[string]bool{}, owedEvents: map[string]bool{}},
 		branches: branches{inStep: map[goroutine]*call{}, tracked: map[goroutine]bool{}},
 		outbox:   outbox{open: map[string]bool{}, written: map[string]protocol.JournalRecord{}},
 		failures: failures{unacted: map[string]bool{}},
 		undos:    undos{undoDeclared: l.Journal.UndoDeclared, replayOnly: l.Journal.Undoing},
+		outputs:  outputs{streamed: map[string]bool{}, inTry: map[goroutine]*try{}},
 	}
 	p.changed = sync.NewCond(&p.mu)
 	for _, key := range l.Journal.OpenWaits {
 		p.open[key] = false
 	}
+	for _, key := range l.Journal.Streamed {
+		p.streamed[key] = true
+	}
 	var cancelHandler context.CancelCauseFunc
 	var cancelCalls context.CancelFunc
-	p.ctx, cancelHandler = context.WithCancelCause(ctx)
+	p.ctx, cancelHandler = context.WithCancelCause(context.WithValue(ctx, passKey{}, p))
 	p.serverCtx, cancelCalls = context.WithCancel(context.WithoutCancel(ctx))
 	forget := context.AfterFunc(ctx, func() { time.AfterFunc(shutdownGrace, cancelCalls) })
 	p.cancel = func(cause error) {
@@ -134,6 +143,20 @@ func (p *Pass) draining() bool {
 // Abort fails the run for a mistake in the handler that no retry would mend.
 func (p *Pass) Abort(code string, err error) error {
 	return p.halt(halt{failure: &Failure{Code: code, Err: err}})
+}
+
+// ContinueAs ends the pass, and the run with it, in favour of a successor.
+func (p *Pass) ContinueAs(input json.RawMessage) error {
+	g := currentGoroutine()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if c := p.inStep[g]; c != nil {
+		return p.haltLocked(halt{failure: &Failure{Code: "invalid_continuation", Err: fmt.Errorf("step %q continues the run: do so outside any step", c.key)}})
+	}
+	if p.returned {
+		return ErrInterrupted
+	}
+	return p.haltLocked(halt{successor: &protocol.Successor{Input: input}})
 }
 
 func (p *Pass) retryBudget() time.Duration {

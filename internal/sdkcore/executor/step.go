@@ -120,7 +120,7 @@ func (p *Pass) try(s Scope, c *call, tries int, fn StepFunc) (recorded bool, err
 	case err == nil:
 		p.save(c, r)
 		return true, nil
-	case p.ctx.Err() != nil || errors.Is(err, ErrInterrupted) || (p.stop != nil && (p.stop.park != nil || p.stop.failure != nil)):
+	case p.ctx.Err() != nil || errors.Is(err, ErrInterrupted) || (p.stop != nil && (p.stop.park != nil || p.stop.failure != nil || p.stop.successor != nil)):
 	case s.Context.Err() != nil:
 		_ = p.giveUp(c)
 	case tries < min(s.Retry.Attempts, maxTries) && !isPermanent(err) && !p.InProcess && !p.returned:
@@ -168,8 +168,10 @@ func (p *Pass) clearToRun(c *call) error {
 
 // invoke calls the function. With a timeout it does so in another goroutine, which is left behind if it ignores its context.
 func (p *Pass) invoke(s Scope, c *call, fn StepFunc) (json.RawMessage, error) {
+	t, end := p.beginTry(c.key)
+	defer end()
 	if s.Timeout <= 0 {
-		return p.invokeOn(s.Context, c.goroutine, c, fn)
+		return p.invokeOn(s.Context, c.goroutine, c, t, fn)
 	}
 	timeout := fmt.Errorf("%w: %q took more than %v", ErrStepTimeout, c.key, s.Timeout)
 	ctx, cancel := context.WithCancelCause(s.Context)
@@ -177,7 +179,7 @@ func (p *Pass) invoke(s Scope, c *call, fn StepFunc) (json.RawMessage, error) {
 	done := make(chan outcome, 1)
 	go func() {
 		var out outcome
-		out.result, out.err = p.invokeOn(ctx, currentGoroutine(), c, fn)
+		out.result, out.err = p.invokeOn(ctx, currentGoroutine(), c, t, fn)
 		done <- out
 	}()
 	select {
@@ -189,19 +191,20 @@ func (p *Pass) invoke(s Scope, c *call, fn StepFunc) (json.RawMessage, error) {
 	}
 }
 
-func (p *Pass) invokeOn(ctx context.Context, g goroutine, c *call, fn StepFunc) (value json.RawMessage, err error) {
+func (p *Pass) invokeOn(ctx context.Context, g goroutine, c *call, t *try, fn StepFunc) (value json.RawMessage, err error) {
 	p.mu.Lock()
-	before := p.inStep[g]
-	p.inStep[g] = c
+	before, tryBefore := p.inStep[g], p.inTry[g]
+	p.inStep[g], p.inTry[g] = c, t
 	p.mu.Unlock()
 	defer func() {
 		err = orPanic(err, recover())
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.endTurn(g)
-		if p.inStep[g] = before; before == nil {
+		if p.inStep[g], p.inTry[g] = before, tryBefore; before == nil {
 			delete(p.inStep, g)
+			delete(p.inTry, g)
 		}
 	}()
-	return fn(ctx)
+	return fn(context.WithValue(ctx, tryKey{}, t))
 }

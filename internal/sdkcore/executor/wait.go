@@ -37,7 +37,9 @@ func (p *Pass) beginWaits(s Scope, g goroutine, waits []protocol.Wait) (calls []
 			return calls, err
 		}
 		c.siblings, calls = siblings, append(calls, c)
-		*siblings++
+		if *siblings++; w.Event != "" || w.Events != nil {
+			p.owedEvents[w.Key] = true
+		}
 	}
 	var suspendOn []protocol.Wait
 	for _, c := range calls {
@@ -105,6 +107,29 @@ func shares(w protocol.Wait) (waits []protocol.Wait) {
 		waits, offset = append(waits, w), end
 	}
 	return waits
+}
+
+// pendingEventWaits lists the waits that may hold an event which the handler never got.
+func (p *Pass) pendingEventWaits() (keys []string) {
+	const most = 1000
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for key := range p.owedEvents {
+		if e := p.journal.outcome(key); (e == nil || e.Kind == protocol.EntryValue) && len(keys) < most {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// AnsweredBy returns the subject who answered a question that the handler has been given the outcome of, or "".
+func (p *Pass) AnsweredBy(key string) string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if e := p.journal.outcome(key); e != nil && p.consumed[key] {
+		return e.AnsweredBy
+	}
+	return ""
 }
 
 // Parts returns the outcomes of the children of a fan-out that is over, in the order of their inputs.

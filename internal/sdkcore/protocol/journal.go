@@ -8,6 +8,8 @@ type JournalHead struct {
 	OpenWaits    []string `json:"open_waits" doc:"The keys of the waits that are open as of that entry, pauses between a step's tries included."`
 	UndoDeclared bool     `json:"undo_declared" doc:"Whether the server has had a record of kind undo."`
 	Undoing      bool     `json:"undoing" doc:"If so, the run is ending: replay it, run its undo steps and complete the lease."`
+	Written      int      `json:"written,omitzero" doc:"How many of the chunks and usage records that the handler makes outside any step are stored. The worker sends only those after them."`
+	Streamed     []string `json:"streamed,omitzero" doc:"The steps that have written chunks and have no result. A try of one begins with a record of kind reset."`
 }
 
 // The kinds of JournalRecord.
@@ -20,13 +22,16 @@ const (
 	RecordSettle  = "settle"  // a failure's own branch went past it, so it is never struck out
 	RecordUndo    = "undo"    // the handler has said how to undo a step
 	RecordRestart = "restart" // a wait ended with no step open, so attempts count from 1 again
+	RecordChunk   = "chunk"   // the handler wrote to a stream
+	RecordReset   = "reset"   // a step that has written chunks is tried again
+	RecordUsage   = "usage"   // the handler reported what it spent
 )
 
 // JournalRecord is one thing that a handler did.
 type JournalRecord struct {
-	Kind         string          `json:"kind" enum:"step,failure,retry,wait,close,settle,undo,restart"`
-	Key          string          `json:"key,omitzero" maxBytes:"520" doc:"Of the step, or of what is closed or settled."`
-	Value        json.RawMessage `json:"value,omitzero" doc:"A step's result."`
+	Kind         string          `json:"kind" enum:"step,failure,retry,wait,close,settle,undo,restart,chunk,reset,usage"`
+	Key          string          `json:"key,omitzero" maxBytes:"520" doc:"Of the step, or of what is closed or settled. A chunk or usage outside any step has none."`
+	Value        json.RawMessage `json:"value,omitzero" doc:"A step's result, or a chunk."`
 	Error        *RunError       `json:"error,omitzero" doc:"Of a failure or a retry."`
 	Hint         json.RawMessage `json:"hint,omitzero" doc:"What the SDK needs to give a result or a failure its type again."`
 	Tries        int             `json:"tries,omitzero" minimum:"1" maximum:"1000" doc:"The step's tries so far, this one included."`
@@ -34,6 +39,15 @@ type JournalRecord struct {
 	AfterSeconds float64         `json:"after_seconds,omitzero" minimum:"0" maximum:"31536000" doc:"The pause of a retry."`
 	Inside       string          `json:"inside,omitzero" maxBytes:"520" doc:"The step whose function began this one."`
 	Wait         *Wait           `json:"wait,omitzero"`
+
+	Number int64              `json:"number,omitzero" minimum:"1" doc:"Of a chunk, a reset or usage: it rises with each of those in a lease, so that a repeat is stored once."`
+	Stream string             `json:"stream,omitzero" maxBytes:"64" doc:"Of a chunk. \"text\" if omitted."`
+	Usage  map[string]float64 `json:"usage,omitzero" doc:"Amounts to add, by name."`
+}
+
+// IsOutput reports whether a record is for the run's readers, and so has no place in the journal's order.
+func (r JournalRecord) IsOutput() bool {
+	return r.Kind == RecordChunk || r.Kind == RecordReset || r.Kind == RecordUsage
 }
 
 // The kinds of JournalEntry.
@@ -59,9 +73,11 @@ type JournalEntry struct {
 	Seconds float64         `json:"seconds,omitzero" doc:"Of a closing: how long the handler had waited."`
 	Inside  string          `json:"inside,omitzero" doc:"The step that this was reached in, or the wait that a part belongs to."`
 	Place   int             `json:"place,omitzero" doc:"Of a part, from 0."`
+
+	AnsweredBy string `json:"answered_by,omitzero" doc:"Of a question: the subject who answered or declined."`
 }
 
-// Append stores records, all or none, in their order.
+// Append stores records in their order: first its chunks, resets and usage, all or none, and then the rest, all or none.
 type Append struct {
 	Ref
 	After   int64           `json:"after" required:"false" minimum:"0" doc:"The seq of the last entry that the worker has."`

@@ -107,6 +107,8 @@ type Checkpoint struct {
 	CreatedAt time.Time       `json:"created_at"`
 	Failure   *RunError       `json:"failure,omitzero" doc:"Set if the step failed and the handler went on. The value is then null."`
 	Closed    bool            `json:"closed,omitzero" doc:"Set if the handler gave up the step or the wait. The value is then null."`
+
+	Usage map[string]float64 `json:"usage,omitzero" doc:"What the step reported, in all its tries."`
 }
 
 // Suspend ends a lease until every wait is over.
@@ -115,10 +117,17 @@ type Suspend struct {
 	Waits []Wait `json:"waits" minItems:"1" maxItems:"100"`
 }
 
-// Complete ends a run with its result.
+// Complete ends a run with its result, or hands it on to a successor.
 type Complete struct {
 	Ref
-	Result json.RawMessage `json:"result,omitzero"`
+	Result     json.RawMessage `json:"result,omitzero"`
+	ContinueAs *Successor      `json:"continue_as,omitzero" doc:"In place of a result: start a successor with the run's key and its unread events."`
+	Pending    []string        `json:"pending,omitzero" maxItems:"1000" maxBytes:"512" doc:"The waits for events whose outcomes the handler was never given. What they took counts as unread."`
+}
+
+// Successor is the run that continues another.
+type Successor struct {
+	Input json.RawMessage `json:"input,omitzero"`
 }
 
 // Fail ends an attempt.

@@ -27,6 +27,8 @@ type Wait struct {
 type Question struct {
 	Message string          `json:"message" minLength:"1" maxBytes:"16384"`
 	Schema  json.RawMessage `json:"schema" doc:"JSON Schema of a flat object of strings, numbers, booleans and choices."`
+
+	OthersOnly bool `json:"others_only,omitzero" doc:"Whether the subject who started the root run is barred from answering."`
 }
 
 // Throttle is a rate that the runs of a namespace share.

@@ -12,8 +12,10 @@ import (
 
 	"go.temporal.io/sdk/client"
 
+	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/runs/temporal"
 	"github.com/tenure/tenure/internal/sdkcore/executor"
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 	tenure "github.com/tenure/tenure/sdk/go"
 )
 
@@ -62,6 +64,20 @@ func (c Client) Reaches(id, status string) (run Response) {
 func (c Client) History(id string) string {
 	c.T.Helper()
 	return strings.Join(c.Do("GET /v1/runs/"+id+"/history?limit=500", nil).Want(200).Each("items", "type"), " ")
+}
+
+// Stream returns a run's events so far: a chunk as "STREAM STEP DATA", with - for no step, and a reset as "reset STEP".
+func (c Client) Stream(id string) (events []string) {
+	c.T.Helper()
+	for cursor := new(""); cursor != nil; {
+		var page op.Page[protocol.StreamEvent]
+		c.Do("GET /v1/runs/"+id+"/stream?limit=500&cursor="+*cursor, nil, "Accept", "application/json").Want(200).Decode("", &page)
+		for _, e := range page.Items {
+			events = append(events, strings.TrimSpace(cmp.Or(e.Stream, e.Event)+" "+*cmp.Or(e.Step, new("-"))+" "+string(e.Data)))
+		}
+		cursor = page.NextCursor
+	}
+	return events
 }
 
 // Lease takes the handler's next run, as a worker over HTTP does.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -114,6 +115,9 @@ func main() {
 			}
 			return 2 * n, nil
 		}),
+		tenure.NewHandler("spend", tenure.Options{}, func(ctx *tenure.Context, tokens float64) (any, error) {
+			return nil, tenure.Usage(ctx, map[string]float64{"tokens": tokens})
+		}),
 		tenure.NewHandler("watcher", tenure.Options{On: []tenure.Trigger{{Event: "run.failed", Handler: "failure_fires_a_trigger"}}},
 			func(_ *tenure.Context, in tenure.TriggerInput) (string, error) {
 				return strings.Join([]string{in.Event, in.Handler, in.Error.Code, in.RunID}, " "), nil
@@ -125,7 +129,9 @@ func main() {
 	type input struct {
 		Log string `json:"log"`
 	}
-	for name, s := range scenarios() {
+	all := scenarios()
+	maps.Copy(all, agentScenarios())
+	for name, s := range all {
 		s.options.InitialBackoff = 10 * time.Millisecond
 		handlers = append(handlers, tenure.NewHandler(name, s.options, func(ctx *tenure.Context, in input) (any, error) { return s.handler(run{ctx, in.Log}) }))
 	}
