@@ -36,8 +36,7 @@ upgrade: sdk-tools ## Upgrade each release to this checkout while it has open ru
 release: $(TOOLS)/bin/syft sdk-tools ## Build a release into dist/ and run the gates against it. Nothing is published.
 	scripts/release
 
-conformance: ## Send the official MCP runner and clients through a proxy to two servers.
-	node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' || test -x $(TOOLS)/nodejs/bin/node || scripts/install-tool nodejs=22
+conformance: sdk-tools ## Send the official MCP runner and clients through a proxy to two servers.
 	export PATH="$(TOOLS)/nodejs/bin:$$PATH" && cd internal/test/conformance && npm ci --no-audit --no-fund --silent && go test -tags conformance,nomsgpack -vet=off -count=1 -v .
 
 # The slow linters run at low priority, because CI runs them beside the tests.

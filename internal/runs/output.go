@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -118,7 +117,8 @@ type writer struct {
 	Written                        int
 	UnsureWrites                   []int64
 
-	rows    []chunkRow
+	rows []chunkRow
+	// steps holds, for each step with an event here, whether its last one is a chunk.
 	steps   map[string]bool
 	digests []int64
 }
@@ -144,6 +144,7 @@ func (w *writer) add(out output, spent *spending) {
 			spent.add(out.runID, w.RootID, r.Key, r.Usage)
 		case protocol.RecordReset:
 			w.emit(event)
+			w.steps[r.Key] = false
 		default:
 			event.Stream, event.Data = cmp.Or(r.Stream, protocol.DefaultStream), orNull(r.Value)
 			if w.emit(event); r.Key != "" {
@@ -181,8 +182,12 @@ func (w *writer) queueWrites(batch *pgx.Batch, out output) {
 	for _, row := range w.rows {
 		batch.Queue(`INSERT INTO run_chunks (run_id, seq, size, events) VALUES ($1, $2, $3, $4)`, out.runID, row.seq, len(row.events), string(row.events))
 	}
-	if len(w.steps) > 0 {
-		batch.Queue(`INSERT INTO run_streaming_steps SELECT $1, unnest($2::text[]) ON CONFLICT DO NOTHING`, out.runID, slices.Collect(maps.Keys(w.steps)))
+	for key, streaming := range w.steps {
+		if streaming {
+			batch.Queue(`INSERT INTO run_streaming_steps VALUES ($1, $2) ON CONFLICT DO NOTHING`, out.runID, key)
+		} else {
+			batch.Queue(`DELETE FROM run_streaming_steps WHERE run_id = $1 AND key = $2`, out.runID, key)
+		}
 	}
 	if len(w.digests) > 0 {
 		batch.Queue(`INSERT INTO run_writes (run_id, place, journal_seq, digests) VALUES ($1, $2, $3, $4)`, out.runID, w.Written, w.JournalSeq, w.digests)

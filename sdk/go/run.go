@@ -35,6 +35,14 @@ type Run struct {
 	EndedAt time.Time `json:"ended_at"`
 }
 
+// RunError is why a run did not succeed.
+type RunError struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+	// Step is the key of the step that raised it, if one did.
+	Step string `json:"step"`
+}
+
 // RunProgress is a handler's last report of [Progress].
 type RunProgress struct {
 	Fraction float64 `json:"fraction"`

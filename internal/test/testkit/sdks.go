@@ -34,6 +34,12 @@ func Node(t testing.TB, env []string, args ...string) *exec.Cmd {
 	return cmd
 }
 
+// Node22 is Node for a program that needs version 22 or later, which also runs TypeScript as it is.
+func Node22(t testing.TB, env []string, args ...string) *exec.Cmd {
+	t.Helper()
+	return Node(t, append(env, "PATH="+Root(".tools", "nodejs", "bin")+string(os.PathListSeparator)+os.Getenv("PATH")), args...)
+}
+
 // NodeProject returns a folder outside the checkout in which the packed tarball is installed.
 // A script finds the package only from there, so it holds a copy of each of the folders,
 // which are given from the repository's root, at the same path.

@@ -28,7 +28,7 @@ CREATE TABLE run_chunks (
     PRIMARY KEY (run_id, seq)
 );
 
--- The steps that have written chunks. Each new lease deletes those that have a result.
+-- The steps that have written chunks since their last reset. Each new lease deletes those that have a result.
 CREATE TABLE run_streaming_steps (
     run_id text COLLATE "C" NOT NULL REFERENCES runs ON DELETE CASCADE,
     key    text COLLATE "C" NOT NULL,
