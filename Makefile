@@ -8,12 +8,12 @@ SHARE := go run ./internal/test/share
 # Ignores the caller's flags: a tool that is built with -race runs four times slower. Optimizing it takes longer than it runs.
 GO_INSTALL := GOBIN=$(TOOLS)/bin GOFLAGS= CGO_ENABLED=0 go install -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w'
 
-.PHONY: test chaos bench fuzz compat release conformance lint generate lint-sdks format-sdks packages tools sdk-tools
+.PHONY: test chaos bench fuzz compat release conformance lint generate lint-sdks format-sdks packages tools sdk-tools browser
 
 # The flags are in GOFLAGS so that they reach the programs that tests build.
 # The slowest packages start first, so that none runs alone at the end.
 test: export GOFLAGS := $(shell go env GOFLAGS) $(shell scripts/test-flags)
-test: sdk-tools ## Run every test against real Postgres and Temporal, which are installed if missing.
+test: sdk-tools browser ## Run every test against real Postgres and Temporal, which are installed if missing.
 	$(SHARE) go test -vet=off -p 4 -count=1 -timeout 30m ./internal/runs ./sdk ./internal/eval/experiments ./...
 
 chaos: ## Kill, pause and restart every process under load, and check what is stored.
@@ -70,10 +70,13 @@ packages: sdk-tools ## Build the wheel, the source archive and the npm tarball i
 	$(PYTHON_BIN)/python -m build --no-isolation --outdir dist sdk/python
 	cd sdk/typescript && npm pack --pack-destination ../../dist
 
-tools: sdk-tools $(addprefix $(TOOLS)/bin/,golangci-lint actionlint workflowcheck oasdiff) ## Install what test and lint need.
+tools: sdk-tools browser $(addprefix $(TOOLS)/bin/,golangci-lint actionlint workflowcheck oasdiff) ## Install what test and lint need.
 
 sdk-tools:
 	@scripts/install-sdk-tools
+
+browser: sdk-tools
+	@scripts/install-browser >/dev/null
 
 $(TOOLS)/bin/golangci-lint:
 	scripts/install-tool golangci-lint=2.12.2 github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2

@@ -84,7 +84,9 @@ func (a reply) send(w http.ResponseWriter, r *http.Request, first bool) {
 		fmt.Fprintf(w, "data: %s\n\n", text)
 		_ = http.NewResponseController(w).Flush()
 	}
-	delta := func(delta Object, finish any) { send([]Object{{"index": 0, "delta": delta, "finish_reason": finish}}, nil) }
+	delta := func(delta Object, finish any) {
+		send([]Object{{"index": 0, "delta": delta, "finish_reason": finish}}, nil)
+	}
 	words, finish := strings.SplitAfter(a.text, " "), "stop"
 	for i, word := range words {
 		if first && a.stall && i == len(words)/2 {

@@ -22,6 +22,7 @@ type entry struct {
 	REST         struct{ Method, Path string }
 	MCP          struct{ Exposure, Tool string }
 	Capabilities []string
+	RunToken     string `json:"run_token"`
 }
 
 func committed(t *testing.T, name string, into any) []byte {

@@ -1,10 +1,12 @@
 package server_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -189,4 +191,40 @@ func expected(e tool, who string) []string {
 		return []string{"let through"} // These list what the grant covers.
 	}
 	return []string{"forbidden"}
+}
+
+func TestRunTokenOpensItsOwnRoutesOfItsOwnRunAndNothingElse(t *testing.T) {
+	t.Parallel()
+	s := NewShipped(t)
+	opens := map[string]string{
+		"get_run": "follow", "read_stream": "follow", "raise_execution_event": "signal", "answer_question": "answer", "cancel_run": "cancel",
+	}
+	bodies := map[string]string{"raise_execution_event": `{"name": "e"}`, "answer_question": `{"question_id": "q", "action": "decline"}`}
+	start := func() string {
+		return s.Do("POST /v1/runs", Object{"handler": "echo", "start_at": time.Now().Add(time.Hour)}).Want(202).Text("id")
+	}
+	another := start()
+	for _, can := range [][]string{{"follow"}, {"signal"}, {"answer"}, {"cancel"}, {"follow", "signal", "answer", "cancel"}} {
+		own := start()
+		holder := s.With(s.Do("POST /v1/runs/"+own+"/tokens", Object{"can": can}).Want(201).Text("secret"))
+		for _, e := range catalog(t) {
+			Equal(t, e.RunToken, opens[e.ID])
+			for _, id := range []string{own, another} {
+				path := regexp.MustCompile(`\{\w+\}`).ReplaceAllString(strings.Replace(e.REST.Path, "{run_id}", id, 1), "a")
+				var body any
+				if e.REST.Method != http.MethodGet && e.REST.Method != http.MethodDelete {
+					body = cmp.Or(bodies[e.ID], "{}")
+				}
+				r := holder.Do(e.REST.Method+" "+path, body, "Accept", "application/json")
+				want := slices.Contains(e.Capabilities, "none") || (id == own && slices.Contains(can, opens[e.ID]))
+				if refused := decision(r, "") == "forbidden"; refused == want || r.Status == 401 {
+					t.Errorf("%s with %v, on its own run %v: %d %.300s", e.ID, can, id == own, r.Status, r.Body)
+				}
+			}
+		}
+		for _, endpoint := range []string{"/mcp", "/mcp/legacy"} {
+			holder.Do("POST "+endpoint, Object{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}).Refused(403, "forbidden", "token")
+		}
+	}
+	Equal(t, s.History(another), "created")
 }

@@ -205,6 +205,29 @@ func TestRunsCommandsTakeARunFromStartToEnd(t *testing.T) {
 	Equal(t, s.With(strings.TrimSpace(made.Stdout)).Do("GET /v1/whoami", nil).Text("subject"), "ci")
 }
 
+func TestRunsCommandsJoinAConversationAndPrintItsStream(t *testing.T) {
+	t.Parallel()
+	s := NewWorking(t)
+	s.Do("PUT /v1/handlers/chat", Object{"lease_seconds": 3600}).Want(200)
+	say := func() Result {
+		return s.CLI("runs", "start", "chat", "--key", "k", "--event", "say", "--payload", `"hi"`)
+	}
+	say()
+	Contains(t, say().Stderr, "joined")
+	lease := s.LeaseWithJournal("chat")
+	id := lease.Text("run_id")
+	var records []Object
+	for i, value := range []any{"One, ", "two\x1b[2J.", Object{"n": 3}} {
+		records = append(records, Object{"kind": "chunk", "number": i + 1, "key": "model", "value": value})
+	}
+	lease.Append(append(records, Object{"kind": "usage", "number": 9, "usage": Object{"usd": 0.25}})...).Want(200)
+	s.Finish(lease.Response)
+	printed := s.CLI("runs", "stream", id).Stdout
+	Contains(t, printed, "One, two", ".\n{\"n\":3}\n")
+	Equal(t, strings.Contains(printed, "\x1b"), false)
+	Contains(t, s.CLI("runs", "get", id).Stdout, "usd 0.25", "continued as")
+}
+
 func TestKeysCommandWarnsOfAGrantThatGivesNothing(t *testing.T) {
 	t.Parallel()
 	made := New(t).CLI("keys", "create", "--tenant", "acme", "--subject", "ci", "--expires-in", "30d",

@@ -25,9 +25,9 @@ func TestRevokedKeysOpenPollIsGivenNoRun(t *testing.T) {
 	}
 }
 
-// follow opens a run's event stream.
-func follow(c Client, id string) io.Reader {
-	request, err := http.NewRequestWithContext(c.T.Context(), http.MethodGet, c.URL+"/v1/runs/"+id+"/history", nil)
+// follow opens a run's "history" or its "stream" as server-sent events.
+func follow(c Client, id, what string) io.Reader {
+	request, err := http.NewRequestWithContext(c.T.Context(), http.MethodGet, c.URL+"/v1/runs/"+id+"/"+what, nil)
 	Check(c.T, err)
 	request.Header = http.Header{"Authorization": {"Bearer " + c.Key}, "Accept": {"text/event-stream"}}
 	response, err := http.DefaultClient.Do(request) //nolint:bodyclose // It ends with the test's context.
@@ -40,7 +40,7 @@ func TestRevokedKeysOpenStreamAndWaitAreShownNothingMore(t *testing.T) {
 	t.Parallel()
 	s := New(t)
 	id, reader := s.Start("echo", nil), s.As("acme", "r", "run_read")
-	stream, waited := follow(reader, id), make(chan int)
+	stream, waited := follow(reader, id, "history"), make(chan int)
 	go func() {
 		r, _ := reader.Try("GET /v1/runs/"+id+"?wait_seconds=60", nil)
 		waited <- r.Status

@@ -15,14 +15,14 @@ const (
 	longestStream = 5 * time.Minute
 )
 
-// resumeAt reads a Last-Event-ID, or returns start if there is none.
-func resumeAt(last string, start int64) (int64, error) {
+// resumeAt reads the id of an event, or returns start if there is none.
+func resumeAt(location, last string, start int64) (int64, error) {
 	if last == "" {
 		return start, nil
 	}
 	after, err := strconv.ParseInt(last, 10, 64)
 	if err != nil {
-		return 0, problem.Invalid("Last-Event-ID", "is not the id of an event of this stream")
+		return 0, problem.Invalid(location, "is not the id of an event of this stream")
 	}
 	return after, nil
 }

@@ -76,7 +76,7 @@ func (s *Service) follow(ctx context.Context, _ *op.Call, in historyInput, last 
 	if err := in.After(&after); err != nil {
 		return err
 	}
-	if after, err = resumeAt(last, after); err != nil {
+	if after, err = resumeAt("Last-Event-ID", last, after); err != nil {
 		return err
 	}
 	return s.watchers.follow(ctx, in.RunID, false, send, func() (ended bool, err error) {

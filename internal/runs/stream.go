@@ -36,7 +36,19 @@ type streamEnd struct {
 type streamInput struct {
 	Ref
 	op.Paging
-	Stream string `json:"stream,omitzero" maxBytes:"64" doc:"Only the chunks of this stream, and every reset."`
+	Stream  string `json:"stream,omitzero" maxBytes:"64" doc:"Only the chunks of this stream, and every reset."`
+	AfterID string `json:"after,omitzero" maxBytes:"19" pattern:"^[0-9]*$" doc:"The id of the last event that the reader has. Last-Event-ID and a cursor come before it."`
+}
+
+// start returns the id of the event after which the reader begins.
+func (in streamInput) start(lastEventID string) (after int64, err error) {
+	if after, err = resumeAt("after", in.AfterID, 0); err == nil {
+		err = in.After(&after)
+	}
+	if err == nil {
+		after, err = resumeAt("Last-Event-ID", lastEventID, after)
+	}
+	return max(after, 0), err
 }
 
 func (in streamInput) wants(e storedEvent) bool {
@@ -95,15 +107,11 @@ func (s *Service) nextEvents(ctx context.Context, id string, after int64) (strea
 	return page, err
 }
 
-func (s *Service) followStream(ctx context.Context, _ *op.Call, in streamInput, last string, send op.Send) (err error) {
-	var after int64
-	if err := in.After(&after); err != nil {
+func (s *Service) followStream(ctx context.Context, _ *op.Call, in streamInput, last string, send op.Send) error {
+	after, err := in.start(last)
+	if err != nil {
 		return err
 	}
-	if after, err = resumeAt(last, after); err != nil {
-		return err
-	}
-	after = max(after, 0)
 	return s.watchers.follow(ctx, in.RunID, true, send, func() (ended bool, err error) {
 		for page := (streamPage{more: true}); page.more && err == nil; {
 			if page, err = s.nextEvents(ctx, in.RunID, after); err != nil {
@@ -127,11 +135,10 @@ func (s *Service) followStream(ctx context.Context, _ *op.Call, in streamInput, 
 }
 
 func (s *Service) readStream(ctx context.Context, _ *op.Call, in streamInput) (out op.Page[protocol.StreamEvent], err error) {
-	var after int64
-	if err := in.After(&after); err != nil {
+	after, err := in.start("")
+	if err != nil {
 		return out, err
 	}
-	after = max(after, 0)
 	var items []protocol.StreamEvent
 	place := func(e protocol.StreamEvent) json.RawMessage { return json.RawMessage(e.ID) }
 	for page, size := (streamPage{more: true}), 0; page.more && len(items) < in.Fetch(); {

@@ -3,6 +3,7 @@ package tenure
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"iter"
 	"net/http"
@@ -13,7 +14,6 @@ import (
 	jsonv2 "github.com/go-json-experiment/json"
 
 	"github.com/tenure/tenure/internal/platform/problem"
-	"github.com/tenure/tenure/internal/platform/token"
 	"github.com/tenure/tenure/internal/sdkcore/client"
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
@@ -75,7 +75,7 @@ func (c *Client) Start(ctx context.Context, handler string, input any, o StartOp
 		Tags     []string  `json:"tags,omitzero"`
 	}{handler, input, o.Key, o.Event, o.Version, o.StartAt, o.Timeout.Seconds(), o.Priority, o.Tags}
 	var w wireRun
-	err := c.call(ctx, http.MethodPost, "/v1/runs?namespace="+url.QueryEscape(c.namespace), cmp.Or(o.IdempotencyKey, token.New("go")), body, &w)
+	err := c.call(ctx, http.MethodPost, "/v1/runs?namespace="+url.QueryEscape(c.namespace), cmp.Or(o.IdempotencyKey, rand.Text()), body, &w)
 	return w.run(), err
 }
 
@@ -132,7 +132,7 @@ func (c *Client) FollowStream(ctx context.Context, runID string, o FollowOptions
 
 // Signal sends a run an event. One that arrives before its wait is kept.
 func (c *Client) Signal(ctx context.Context, runID, name string, payload any) error {
-	return c.call(ctx, http.MethodPost, runPath(runID)+"/events", token.New("go"), Event{name, payload}, nil)
+	return c.call(ctx, http.MethodPost, runPath(runID)+"/events", rand.Text(), Event{name, payload}, nil)
 }
 
 // Answer answers an open question with a value that fits its schema. The first answer stands.

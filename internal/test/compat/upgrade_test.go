@@ -38,6 +38,7 @@ var upgradeCases = []upgradeCase{
 	{"waiting for a child", leaveWaitingForChild},
 	{"built in and waiting for an answer", leaveBuiltInAsking},
 	{"for a worker that uses the journal", leaveForTheJournal},
+	{"with a key", leaveWithAKey},
 }
 
 // servedHandler is served throughout by one process of testdata/worker, on the old version's SDK.
@@ -260,6 +261,26 @@ func leaveForTheJournal(in *installation, at stage) func(stage) {
 		Eventually(in.t, "the journal is on", func() bool { held = acquire(30); return held.Status == 200 })
 		Equal(in.t, []string{held.Text("run_id"), held.Raw("journal.seq")}, []string{id, "0"})
 		in.Do("POST /v1/leases/complete", Object{"lease_token": held.Text("lease_token")}).Want(200)
+	}
+}
+
+// leaveWithAKey is refused for as long as an old server is up, which would end the run without passing its events on.
+func leaveWithAKey(in *installation, at stage) func(stage) {
+	start := Object{"handler": "approval", "input": Object{"message": "?"}, "key": token.New("key")}
+	if at.oldServers > 0 {
+		for range 2 {
+			refusal := in.Do("POST /v1/runs", start)
+			Equal(in.t, refusal.Status == 400 || refusal.Status == 503, true)
+		}
+		return func(stage) {}
+	}
+	var run Response
+	Eventually(in.t, "keys are on", func() bool { run = in.Do("POST /v1/runs", start); return run.Status == 202 })
+	in.Reaches(run.Text("id"), "waiting")
+	return func(stage) {
+		Equal(in.t, in.Do("POST /v1/runs", start).Want(202).Text("id"), run.Text("id"))
+		in.answer(run.Text("id"), "approve", Object{"approved": true})
+		in.Ended(run.Text("id"), "succeeded")
 	}
 }
 

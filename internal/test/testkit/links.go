@@ -105,7 +105,13 @@ type PostgresLink struct {
 // NewPostgresLink returns a link to a new database.
 func NewPostgresLink(t testing.TB) *PostgresLink {
 	t.Helper()
-	l := &PostgresLink{Direct: Database(t)}
+	return NewPostgresLinkTo(t, Database(t))
+}
+
+// NewPostgresLinkTo returns a link to the database at a URL.
+func NewPostgresLinkTo(t testing.TB, database string) *PostgresLink {
+	t.Helper()
+	l := &PostgresLink{Direct: database}
 	address, err := url.Parse(l.Direct)
 	Check(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
