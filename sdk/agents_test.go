@@ -126,16 +126,16 @@ const (
 	refundAnswer = "That is settled. "
 )
 
-func supportScript(said string, toolResults int) reply {
+func supportScript(said string, toolResults int) completion {
 	switch refund := strings.Contains(said, "Refund"); {
 	case !refund && toolResults == 0:
-		return reply{name: "look", status: 429, calls: [][2]string{{"look_up_order", "A-1"}, {"look_up_order", "A-2"}, {"look_up_order", "Z-9"}}}
+		return completion{name: "look", status: 429, calls: [][2]string{{"look_up_order", "A-1"}, {"look_up_order", "A-2"}, {"look_up_order", "Z-9"}}}
 	case !refund:
-		return reply{name: "where", text: whereAnswer, stall: true}
+		return completion{name: "where", text: whereAnswer, stall: true}
 	case toolResults == 0:
-		return reply{name: "refund", calls: [][2]string{{"refund", "A-1"}}}
+		return completion{name: "refund", calls: [][2]string{{"refund", "A-1"}}}
 	}
-	return reply{name: "settled", text: refundAnswer}
+	return completion{name: "settled", text: refundAnswer}
 }
 
 func TestAgentSurvivesKillsInMidAnswerAndInAQuestion(t *testing.T) {

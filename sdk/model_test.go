@@ -12,8 +12,8 @@ import (
 	. "github.com/tenure/tenure/internal/test/testkit"
 )
 
-// reply is what a model says to one request.
-type reply struct {
+// completion is what a model says to one request.
+type completion struct {
 	// name is what the test knows the request by.
 	name string
 	text string
@@ -24,7 +24,7 @@ type reply struct {
 	stall  bool
 }
 
-// model is an OpenAI-compatible endpoint that streams chat completions. It picks its reply by what the conversation
+// model is an OpenAI-compatible endpoint that streams chat completions. It picks its completion by what the conversation
 // holds, never by how many requests it has had, so a request that is repeated shows in its log.
 type model struct {
 	URL string
@@ -34,7 +34,7 @@ type model struct {
 	bodies map[string]string
 }
 
-func newModel(t *testing.T, script func(said string, toolResults int) reply) *model {
+func newModel(t *testing.T, script func(said string, toolResults int) completion) *model {
 	m := &model{bodies: map[string]string{}}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var request struct {
@@ -73,7 +73,7 @@ func newModel(t *testing.T, script func(said string, toolResults int) reply) *mo
 	return m
 }
 
-func (a reply) send(w http.ResponseWriter, r *http.Request, first bool) {
+func (a completion) send(w http.ResponseWriter, r *http.Request, first bool) {
 	if first && a.status != 0 {
 		http.Error(w, `{"error": {"message": "busy"}}`, a.status)
 		return

@@ -159,7 +159,7 @@ func TestIdleFollowersShareTheirQueries(t *testing.T) {
 	s := New(t, link.Use)
 	const followers = 50
 	for range followers {
-		_, err := follow(s.Client, s.Start("echo", nil)).Read(make([]byte, 1))
+		_, err := follow(s.Client, s.Start("echo", nil), "history").Read(make([]byte, 1))
 		Check(t, err)
 	}
 	Eventually(t, "a second passes with fewer queries than half the followers", func() bool {

@@ -189,6 +189,8 @@ export interface Checkpoint {
   closed?: boolean;
   /** Set if the step failed and the handler went on. The value is then null. */
   failure?: RunError;
+  /** What the step reported, in all its tries. */
+  usage?: { [key: string]: number };
 }
 
 export interface CheckpointPage {
@@ -275,6 +277,10 @@ export interface CommitTransactionRequest {
 
 export interface CompleteLeaseRequest {
   lease_token: string;
+  /** In place of a result: start a successor with the run's key and its unread events. */
+  continue_as?: Successor;
+  /** The waits for events whose outcomes the handler was never given. What they took counts as unread. */
+  pending?: string[];
   result?: unknown;
 }
 
@@ -291,6 +297,16 @@ export interface CreateKeyRequest {
   subject: string;
   grants: Grant[];
   expires_at?: string;
+}
+
+export interface CreateRunTokenRequest {
+  /**
+   * With follow it reads the run's status, progress, streams, open questions and result, and not its
+   * input, steps or history.
+   */
+  can: ("follow" | "signal" | "answer" | "cancel")[];
+  /** An hour if omitted. */
+  expires_in_seconds?: number;
 }
 
 export interface DeleteEdgesRequest {
@@ -438,6 +454,7 @@ export interface EvaluationPolicy {
 }
 
 export interface EventReceipt {
+  /** The run that got it, which may be a successor of the one that was named. */
   run_id: string;
   name: string;
   /** The event's entry in the run's history. */
@@ -613,8 +630,8 @@ export interface HistoryEntry {
   at: string;
   /**
    * created, attempt_started, attempt_failed, released, step, step_failed, struck_out, progress,
-   * wait_opened, suspended, event, answer, child_ended, wait_ended, closed, resumed, warning,
-   * cancel_requested, undo_started or ended. A later release may add more.
+   * wait_opened, suspended, event, event_unread, answer, child_ended, wait_ended, closed, resumed,
+   * warning, cancel_requested, undo_started, continued or ended. A later release may add more.
    */
   type: string;
   /** Of an answer. */
@@ -625,6 +642,8 @@ export interface HistoryEntry {
   /** The child of a fan-out that ended. */
   child_id?: string;
   error?: RunError;
+  /** Of an unread event: the entry of its arrival. */
+  event_seq?: number;
   /** Of a step, a wait or a question. */
   key?: string;
   /** Of the waits that a run is suspended on. */
@@ -634,6 +653,8 @@ export interface HistoryEntry {
   /** Of an event. */
   name?: string;
   progress?: Progress;
+  /** The successor that a run is continued as. In a successor, the run that it or an event came from. */
+  run_id?: string;
   /** How long this try of a step took. */
   seconds?: number;
   /** When it began. */
@@ -725,6 +746,8 @@ export interface JournalEntry {
   seq: number;
   key: string;
   kind: "value" | "failure" | "closed" | "retry" | "part";
+  /** Of a question: the subject who answered or declined. */
+  answered_by?: string;
   error?: RunError;
   hint?: unknown;
   /** The step that this was reached in, or the wait that a part belongs to. */
@@ -751,6 +774,16 @@ export interface JournalHead {
   undo_declared: boolean;
   /** If so, the run is ending: replay it, run its undo steps and complete the lease. */
   undoing: boolean;
+  /**
+   * The steps that have written chunks and have no result. A try of one begins with a record of kind
+   * reset.
+   */
+  streamed?: string[];
+  /**
+   * How many of the chunks and usage records that the handler makes outside any step are stored. The
+   * worker sends only those after them.
+   */
+  written?: number;
 }
 
 export interface JournalPage {
@@ -764,7 +797,7 @@ export interface JournalPage {
 }
 
 export interface JournalRecord {
-  kind: "step" | "failure" | "retry" | "wait" | "close" | "settle" | "undo" | "restart";
+  kind: "step" | "failure" | "retry" | "wait" | "close" | "settle" | "undo" | "restart" | "chunk" | "reset" | "usage";
   /** The pause of a retry. */
   after_seconds?: number;
   /** Of a failure or a retry. */
@@ -773,13 +806,22 @@ export interface JournalRecord {
   hint?: unknown;
   /** The step whose function began this one. */
   inside?: string;
-  /** Of the step, or of what is closed or settled. */
+  /** Of the step, or of what is closed or settled. A chunk or usage outside any step has none. */
   key?: string;
+  /**
+   * Of a chunk, a reset or usage: it rises with each of those in a lease, so that a repeat is stored
+   * once.
+   */
+  number?: number;
   /** How long the try took, or how long the handler waited before it closed. */
   seconds?: number;
+  /** Of a chunk. "text" if omitted. */
+  stream?: string;
   /** The step's tries so far, this one included. */
   tries?: number;
-  /** A step's result. */
+  /** Amounts to add, by name. */
+  usage?: { [key: string]: number };
+  /** A step's result, or a chunk. */
   value?: unknown;
   wait?: Wait;
 }
@@ -912,6 +954,12 @@ export interface Limits {
   event_bytes: number;
   /** Undelivered events of one run. */
   pending_events: number;
+  /** Size of a chunk of a stream. */
+  chunk_bytes: number;
+  /** Size of all the streams of one run. */
+  stream_bytes: number;
+  /** Unexpired tokens of one run and its successors. */
+  run_tokens: number;
   /** Cases of one experiment. */
   experiment_cases: number;
   /** Size of a handler's or a question's schema. */
@@ -1348,6 +1396,8 @@ export interface Question {
   message: string;
   /** JSON Schema of a flat object of strings, numbers, booleans and choices. */
   schema: unknown;
+  /** Whether the subject who started the root run is barred from answering. */
+  others_only?: boolean;
 }
 
 export interface RaiseExecutionEventRequest {
@@ -1566,12 +1616,18 @@ export interface Run {
   input: unknown;
   /** Null until the run has succeeded. */
   result: unknown;
+  /** Whether this answers a start that found the run open for its key. */
+  joined: boolean;
   id: string;
   namespace: string;
   handler: string;
   handler_version: number;
   /** The run that started this one. */
   parent_id: string | null;
+  /** Its handler has one open run for a key. */
+  key: string | null;
+  /** The run that took over its key and its unread events. */
+  continued_as: string | null;
   status: "queued" | "running" | "waiting" | "succeeded" | "failed" | "cancelled" | "timed_out";
   /** Why a queued run has not been leased. Null for any other. */
   queued_reason: "start_time" | "backoff" | "limit" | "no_worker" | "backlog" | null;
@@ -1584,6 +1640,8 @@ export interface Run {
   progress: Progress | null;
   /** The open waits. */
   waiting: Wait[];
+  /** What it and its descendants have reported so far, by name, failed tries included. */
+  usage: { [key: string]: number };
   cancel_requested: boolean;
   tags: string[];
   start_at: string;
@@ -1596,8 +1654,9 @@ export interface Run {
   temporal_url: string | null;
   admission: RunAdmission;
   /**
-   * Whether the caller may not read the run. Its input, result, progress and waits are then left out,
-   * and its error has only a code.
+   * Whether the caller may not read the run. Its input, result, progress, waits and usage are then left
+   * out, and its error has only a code. A token that may follow the run still gets its progress,
+   * questions and result.
    */
   redacted: boolean;
 }
@@ -1626,6 +1685,11 @@ export interface RunError {
   type?: string;
 }
 
+export interface RunEvent {
+  name: string;
+  payload?: unknown;
+}
+
 export interface RunSummary {
   id: string;
   namespace: string;
@@ -1633,6 +1697,10 @@ export interface RunSummary {
   handler_version: number;
   /** The run that started this one. */
   parent_id: string | null;
+  /** Its handler has one open run for a key. */
+  key: string | null;
+  /** The run that took over its key and its unread events. */
+  continued_as: string | null;
   status: "queued" | "running" | "waiting" | "succeeded" | "failed" | "cancelled" | "timed_out";
   /** Why a queued run has not been leased. Null for any other. */
   queued_reason: "start_time" | "backoff" | "limit" | "no_worker" | "backlog" | null;
@@ -1645,6 +1713,8 @@ export interface RunSummary {
   progress: Progress | null;
   /** The open waits. */
   waiting: Wait[];
+  /** What it and its descendants have reported so far, by name, failed tries included. */
+  usage: { [key: string]: number };
   cancel_requested: boolean;
   tags: string[];
   start_at: string;
@@ -1657,8 +1727,9 @@ export interface RunSummary {
   temporal_url: string | null;
   admission: RunAdmission;
   /**
-   * Whether the caller may not read the run. Its input, result, progress and waits are then left out,
-   * and its error has only a code.
+   * Whether the caller may not read the run. Its input, result, progress, waits and usage are then left
+   * out, and its error has only a code. A token that may follow the run still gets its progress,
+   * questions and result.
    */
   redacted: boolean;
 }
@@ -1667,6 +1738,17 @@ export interface RunSummaryPage {
   items: RunSummary[];
   /** Null on the last page. */
   next_cursor: string | null;
+}
+
+export interface RunToken {
+  /** The credential_id of what is done with it. */
+  id: string;
+  run_id: string;
+  /** Shown once. */
+  secret: string;
+  can: ("follow" | "signal" | "answer" | "cancel")[];
+  /** No later than its maker's credential expires. */
+  expires_at: string;
 }
 
 export interface SaveArtifactRequest {
@@ -1802,10 +1884,14 @@ export interface StartProviderRunRequest {
 
 export interface StartRunRequest {
   handler: string;
+  /** An event for the run, whether it is joined or started. It needs run_signal. */
+  event?: RunEvent;
   /** The highest, if omitted. */
   handler_version?: number;
   /** Any JSON that fits the handler's input schema. */
   input?: unknown;
+  /** If the handler has an open run for this key, that run is given, with joined set, and none starts. */
+  key?: string;
   /** In a backlog, 1 goes first and 5 last. 3 if omitted. Children inherit it. */
   priority?: number;
   /** The run stays queued until then. */
@@ -1858,6 +1944,25 @@ export interface StrayRun {
   workflow: "terminated" | "lost";
 }
 
+export interface StreamEvent {
+  /** Where to resume after this event. */
+  id: string;
+  /** A reset means that the step is tried again: drop its chunks so far, in every stream. */
+  event: "chunk" | "reset";
+  /** The key of the step. Null for a chunk that was written outside any. */
+  step: string | null;
+  /** Of a chunk. */
+  data?: unknown;
+  /** Of a chunk. */
+  stream?: string;
+}
+
+export interface StreamEventPage {
+  items: StreamEvent[];
+  /** Null on the last page. */
+  next_cursor: string | null;
+}
+
 export interface Submission {
   /** Used once for a procedure, whatever the phase or outcome. */
   case_id: string;
@@ -1875,6 +1980,10 @@ export interface Submission {
   /** From 0 to 1. Null or omitted is unknown. */
   candidate_utility?: number | null;
   detail?: string | null;
+}
+
+export interface Successor {
+  input?: unknown;
 }
 
 export interface SuspendLeaseRequest {
@@ -2137,10 +2246,14 @@ export interface DeleteHandlerParams {
 /** What startRun takes beside its path. */
 export interface StartRunParams {
   handler: string;
+  /** An event for the run, whether it is joined or started. It needs run_signal. */
+  event?: RunEvent | undefined;
   /** The highest, if omitted. */
   handler_version?: number | undefined;
   /** Any JSON that fits the handler's input schema. */
   input?: unknown | undefined;
+  /** If the handler has an open run for this key, that run is given, with joined set, and none starts. */
+  key?: string | undefined;
   /** In a backlog, 1 goes first and 5 last. 3 if omitted. Children inherit it. */
   priority?: number | undefined;
   /** The run stays queued until then. */
@@ -2158,6 +2271,8 @@ export interface GetRunParams {
   wait_seconds?: number | undefined;
   /** With question, stop waiting also when a question is open. */
   until?: "end" | "question" | undefined;
+  /** If the run has been continued, give its latest successor, and wait for that. */
+  latest?: boolean | undefined;
 }
 
 /** What listRuns takes beside its path. */
@@ -2171,6 +2286,7 @@ export interface ListRunsParams {
   status?: "queued" | "running" | "waiting" | "succeeded" | "failed" | "cancelled" | "timed_out" | undefined;
   handler?: string | undefined;
   tag?: string | undefined;
+  key?: string | undefined;
   parent_id?: string | undefined;
   created_after?: Date | string | undefined;
   created_before?: Date | string | undefined;
@@ -2200,6 +2316,18 @@ export interface ListRunHistoryParams {
   cursor?: string | undefined;
 }
 
+/** What readStream takes beside its path. */
+export interface ReadStreamParams {
+  /** The most items to return, 50 if omitted. */
+  limit?: number | undefined;
+  /** The next_cursor of the page before. */
+  cursor?: string | undefined;
+  /** Only the chunks of this stream, and every reset. */
+  stream?: string | undefined;
+  /** The id of the last event that the reader has. Last-Event-ID and a cursor come before it. */
+  after?: string | undefined;
+}
+
 /** What listRunCheckpoints takes beside its path. */
 export interface ListRunCheckpointsParams {
   /** The most items to return, 50 if omitted. */
@@ -2208,6 +2336,17 @@ export interface ListRunCheckpointsParams {
   cursor?: string | undefined;
   /** Picks one checkpoint. */
   key?: string | undefined;
+}
+
+/** What createRunToken takes beside its path. */
+export interface CreateRunTokenParams {
+  /**
+   * With follow it reads the run's status, progress, streams, open questions and result, and not its
+   * input, steps or history.
+   */
+  can: ("follow" | "signal" | "answer" | "cancel")[];
+  /** An hour if omitted. */
+  expires_in_seconds?: number | undefined;
 }
 
 /** What acquireLease takes beside its path. */
@@ -2291,6 +2430,10 @@ export interface SuspendLeaseParams {
 /** What completeLease takes beside its path. */
 export interface CompleteLeaseParams {
   lease_token: string;
+  /** In place of a result: start a successor with the run's key and its unread events. */
+  continue_as?: Successor | undefined;
+  /** The waits for events whose outcomes the handler was never given. What they took counts as unread. */
+  pending?: string[] | undefined;
   result?: unknown | undefined;
 }
 

@@ -120,14 +120,14 @@ const catalog = {
     path: "/v1/runs/{run_id}",
     effect: "read",
     timeoutSeconds: 90,
-    query: ["wait_seconds", "until"],
+    query: ["wait_seconds", "until", "latest"],
   },
   list_runs: {
     method: "GET",
     path: "/v1/runs",
     effect: "read",
     timeoutSeconds: 30,
-    query: ["namespace", "limit", "cursor", "status", "handler", "tag", "parent_id", "created_after", "created_before"],
+    query: ["namespace", "limit", "cursor", "status", "handler", "tag", "key", "parent_id", "created_after", "created_before"],
   },
   raise_execution_event: {
     method: "POST",
@@ -156,12 +156,26 @@ const catalog = {
     timeoutSeconds: 30,
     query: ["limit", "cursor"],
   },
+  read_stream: {
+    method: "GET",
+    path: "/v1/runs/{run_id}/stream",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["limit", "cursor", "stream", "after"],
+  },
   list_run_checkpoints: {
     method: "GET",
     path: "/v1/runs/{run_id}/checkpoints",
     effect: "read",
     timeoutSeconds: 30,
     query: ["limit", "cursor", "key"],
+  },
+  create_run_token: {
+    method: "POST",
+    path: "/v1/runs/{run_id}/tokens",
+    effect: "unsafe",
+    timeoutSeconds: 30,
+    body: true,
   },
   acquire_lease: {
     method: "POST",
@@ -913,7 +927,8 @@ export class Operations {
   /**
    * Start a durable run of a handler.
    *
-   * It answers at once with the run, which is stored. Follow it with get_run and wait_seconds.
+   * It answers at once with the run, which is stored. Follow it with get_run and wait_seconds. With a
+   * key it joins the handler's open run for that key, if there is one.
    */
   startRun(request: models.StartRunParams, options?: CallOptions): Promise<models.Run> {
     return this.#transport.call(catalog.start_run, { request, options });
@@ -946,7 +961,8 @@ export class Operations {
   /**
    * Send a run a named event.
    *
-   * An event that arrives before its wait is kept. It never answers a question.
+   * An event that arrives before its wait is kept. It never answers a question. If the run has been
+   * continued, its latest successor gets the event.
    */
   raiseExecutionEvent(runId: string, request: models.RaiseExecutionEventParams, options?: CallOptions): Promise<models.EventReceipt> {
     return this.#transport.call(catalog.raise_execution_event, { path: { run_id: runId }, request, options });
@@ -964,7 +980,8 @@ export class Operations {
   /**
    * Ask a run and its children to stop.
    *
-   * A run that no worker holds ends at once. An ended run stays as it ended.
+   * A run that no worker holds ends at once. An ended run stays as it ended. If it has been continued,
+   * this acts on its latest successor, and gives that.
    */
   cancelRun(runId: string, options?: CallOptions): Promise<models.Run> {
     return this.#transport.call(catalog.cancel_run, { path: { run_id: runId }, options });
@@ -997,6 +1014,32 @@ export class Operations {
     return this.#transport.follow(catalog.list_run_history, { path: { run_id: runId }, options });
   }
 
+  /**
+   * Give the chunks that a run has written, oldest first.
+   *
+   * It follows the run until it ends, as server-sent events named chunk, reset and end, unless Accept is
+   * application/json. An event's data leaves out its id and its name. A run's token may go in the query
+   * as access_token.
+   */
+  readStream(runId: string, request?: models.ReadStreamParams, options?: CallOptions): Promise<models.StreamEventPage> {
+    return this.#transport.call(catalog.read_stream, { path: { run_id: runId }, request, options });
+  }
+
+  /** Yield the items of readStream, and fetch each page as it is needed. */
+  readStreamIter(runId: string, request?: models.ReadStreamParams, options?: PageOptions): AsyncGenerator<models.StreamEvent, void> {
+    return this.#transport.items(catalog.read_stream, { path: { run_id: runId }, request, options });
+  }
+
+  /** Collect the items of every page of readStream. */
+  readStreamAll(runId: string, request?: models.ReadStreamParams, options?: PageOptions): Promise<models.StreamEvent[]> {
+    return this.#transport.collect(catalog.read_stream, { path: { run_id: runId }, request, options });
+  }
+
+  /** Yield the items of readStream as they come, until there will be no more. A broken stream is resumed. */
+  followStream(runId: string, request?: models.ReadStreamParams, options?: FollowOptions): AsyncGenerator<models.StreamEvent, void> {
+    return this.#transport.follow(catalog.read_stream, { path: { run_id: runId }, request, options });
+  }
+
   /** List the results of a run's steps and the outcomes of its waits, oldest first. */
   listRunCheckpoints(runId: string, request?: models.ListRunCheckpointsParams, options?: CallOptions): Promise<models.CheckpointPage> {
     return this.#transport.call(catalog.list_run_checkpoints, { path: { run_id: runId }, request, options });
@@ -1010,6 +1053,15 @@ export class Operations {
   /** Collect the items of every page of listRunCheckpoints. */
   listRunCheckpointsAll(runId: string, request?: models.ListRunCheckpointsParams, options?: PageOptions): Promise<models.Checkpoint[]> {
     return this.#transport.collect(catalog.list_run_checkpoints, { path: { run_id: runId }, request, options });
+  }
+
+  /**
+   * Make a credential for one run and its successors, which a web page may hold.
+   *
+   * The caller needs the capability behind each permission. The token ends with the caller's key.
+   */
+  createRunToken(runId: string, request: models.CreateRunTokenParams, options?: CallOptions): Promise<models.RunToken> {
+    return this.#transport.call(catalog.create_run_token, { path: { run_id: runId }, request, options });
   }
 
   /** Wait for a run of a handler and lease it. There is no content if no work came. */
@@ -1074,7 +1126,7 @@ export class Operations {
   }
 
   /**
-   * End a run with its result.
+   * End a run with its result, or continue it as a successor.
    *
    * A result that is too large or does not fit the output schema is refused, and the lease still holds.
    */

@@ -153,7 +153,7 @@ GET_RUN = Operation(
     "/v1/runs/{run_id}",
     effect="read",
     timeout=90,
-    query=["wait_seconds", "until"],
+    query=["wait_seconds", "until", "latest"],
 )
 
 LIST_RUNS = Operation(
@@ -162,7 +162,7 @@ LIST_RUNS = Operation(
     "/v1/runs",
     effect="read",
     timeout=30,
-    query=["namespace", "limit", "cursor", "status", "handler", "tag", "parent_id", "created_after", "created_before"],
+    query=["namespace", "limit", "cursor", "status", "handler", "tag", "key", "parent_id", "created_after", "created_before"],
     times=["created_after", "created_before"],
 )
 
@@ -203,6 +203,15 @@ LIST_RUN_HISTORY = Operation(
     query=["limit", "cursor"],
 )
 
+READ_STREAM = Operation(
+    "read_stream",
+    "GET",
+    "/v1/runs/{run_id}/stream",
+    effect="read",
+    timeout=30,
+    query=["limit", "cursor", "stream", "after"],
+)
+
 LIST_RUN_CHECKPOINTS = Operation(
     "list_run_checkpoints",
     "GET",
@@ -210,6 +219,16 @@ LIST_RUN_CHECKPOINTS = Operation(
     effect="read",
     timeout=30,
     query=["limit", "cursor", "key"],
+)
+
+CREATE_RUN_TOKEN = Operation(
+    "create_run_token",
+    "POST",
+    "/v1/runs/{run_id}/tokens",
+    effect="unsafe",
+    timeout=30,
+    required=["can"],
+    body=True,
 )
 
 ACQUIRE_LEASE = Operation(

@@ -340,8 +340,10 @@ class Operations:
         self,
         *,
         handler: str,
+        event: models.RunEvent | None = None,
         handler_version: int | None = None,
         input: Any = None,
+        key: str | None = None,
         priority: int | None = None,
         start_at: datetime | str | None = None,
         tags: list[str] | None = None,
@@ -351,11 +353,15 @@ class Operations:
     ) -> models.Run:
         """Start a durable run of a handler.
 
-        It answers at once with the run, which is stored. Follow it with get_run and wait_seconds.
+        It answers at once with the run, which is stored. Follow it with get_run and wait_seconds. With a
+        key it joins the handler's open run for that key, if there is one.
 
         Args:
+            event: An event for the run, whether it is joined or started. It needs run_signal.
             handler_version: The highest, if omitted.
             input: Any JSON that fits the handler's input schema.
+            key: If the handler has an open run for this key, that run is given, with joined set, and none
+                starts.
             priority: In a backlog, 1 goes first and 5 last. 3 if omitted. Children inherit it.
             start_at: The run stays queued until then.
             timeout_seconds: From the start time, queueing and waits included. None if omitted.
@@ -364,8 +370,10 @@ class Operations:
         """
         _arguments: dict[str, Any] = {
             "handler": handler,
+            "event": event,
             "handler_version": handler_version,
             "input": input,
+            "key": key,
             "priority": priority,
             "start_at": start_at,
             "tags": tags,
@@ -382,6 +390,7 @@ class Operations:
         *,
         wait_seconds: float | None = None,
         until: Literal["end", "question"] | None = None,
+        latest: bool | None = None,
     ) -> models.Run:
         """Give a run with its status, progress, open waits and result.
 
@@ -390,11 +399,13 @@ class Operations:
         Args:
             wait_seconds: Wait up to this long for the run to end.
             until: With question, stop waiting also when a question is open.
+            latest: If the run has been continued, give its latest successor, and wait for that.
         """
         _arguments: dict[str, Any] = {
             "run_id": run_id,
             "wait_seconds": wait_seconds,
             "until": until,
+            "latest": latest,
         }
         _answer: models.Run = self._transport.call(_catalog.GET_RUN, _arguments)
         return _answer
@@ -408,6 +419,7 @@ class Operations:
         status: Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled", "timed_out"] | None = None,
         handler: str | None = None,
         tag: str | None = None,
+        key: str | None = None,
         parent_id: str | None = None,
         created_after: datetime | str | None = None,
         created_before: datetime | str | None = None,
@@ -426,6 +438,7 @@ class Operations:
             "status": status,
             "handler": handler,
             "tag": tag,
+            "key": key,
             "parent_id": parent_id,
             "created_after": created_after,
             "created_before": created_before,
@@ -442,6 +455,7 @@ class Operations:
         status: Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled", "timed_out"] | None = None,
         handler: str | None = None,
         tag: str | None = None,
+        key: str | None = None,
         parent_id: str | None = None,
         created_after: datetime | str | None = None,
         created_before: datetime | str | None = None,
@@ -455,6 +469,7 @@ class Operations:
             "status": status,
             "handler": handler,
             "tag": tag,
+            "key": key,
             "parent_id": parent_id,
             "created_after": created_after,
             "created_before": created_before,
@@ -471,6 +486,7 @@ class Operations:
         status: Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled", "timed_out"] | None = None,
         handler: str | None = None,
         tag: str | None = None,
+        key: str | None = None,
         parent_id: str | None = None,
         created_after: datetime | str | None = None,
         created_before: datetime | str | None = None,
@@ -484,6 +500,7 @@ class Operations:
             "status": status,
             "handler": handler,
             "tag": tag,
+            "key": key,
             "parent_id": parent_id,
             "created_after": created_after,
             "created_before": created_before,
@@ -501,7 +518,8 @@ class Operations:
     ) -> models.EventReceipt:
         """Send a run a named event.
 
-        An event that arrives before its wait is kept. It never answers a question.
+        An event that arrives before its wait is kept. It never answers a question. If the run has been
+        continued, its latest successor gets the event.
 
         Args:
             idempotency_key: Made up for this call if omitted.
@@ -546,7 +564,8 @@ class Operations:
     ) -> models.Run:
         """Ask a run and its children to stop.
 
-        A run that no worker holds ends at once. An ended run stays as it ended.
+        A run that no worker holds ends at once. An ended run stays as it ended. If it has been continued,
+        this acts on its latest successor, and gives that.
         """
         _arguments: dict[str, Any] = {
             "run_id": run_id,
@@ -626,6 +645,98 @@ class Operations:
         _answer: Iterator[models.HistoryEntry] = self._transport.follow(_catalog.LIST_RUN_HISTORY, _arguments, last_event_id)
         return _answer
 
+    def read_stream(
+        self,
+        run_id: str,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        stream: str | None = None,
+        after: str | None = None,
+    ) -> models.StreamEventPage:
+        """Give the chunks that a run has written, oldest first.
+
+        It follows the run until it ends, as server-sent events named chunk, reset and end, unless Accept is
+        application/json. An event's data leaves out its id and its name. A run's token may go in the query
+        as access_token.
+
+        Args:
+            limit: The most items to return, 50 if omitted.
+            cursor: The next_cursor of the page before.
+            stream: Only the chunks of this stream, and every reset.
+            after: The id of the last event that the reader has. Last-Event-ID and a cursor come before it.
+        """
+        _arguments: dict[str, Any] = {
+            "run_id": run_id,
+            "limit": limit,
+            "cursor": cursor,
+            "stream": stream,
+            "after": after,
+        }
+        _answer: models.StreamEventPage = self._transport.call(_catalog.READ_STREAM, _arguments)
+        return _answer
+
+    def read_stream_iter(
+        self,
+        run_id: str,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        stream: str | None = None,
+        after: str | None = None,
+        max_items: int | None = None,
+    ) -> Iterator[models.StreamEvent]:
+        """Yield the items of read_stream, up to max_items, and fetch each page as it is needed."""
+        _arguments: dict[str, Any] = {
+            "run_id": run_id,
+            "limit": limit,
+            "cursor": cursor,
+            "stream": stream,
+            "after": after,
+        }
+        _answer: Iterator[models.StreamEvent] = self._transport.items(_catalog.READ_STREAM, _arguments, max_items)
+        return _answer
+
+    def read_stream_all(
+        self,
+        run_id: str,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        stream: str | None = None,
+        after: str | None = None,
+        max_items: int | None = None,
+    ) -> list[models.StreamEvent]:
+        """Collect the items of every page of read_stream, up to max_items."""
+        _arguments: dict[str, Any] = {
+            "run_id": run_id,
+            "limit": limit,
+            "cursor": cursor,
+            "stream": stream,
+            "after": after,
+        }
+        _answer: list[models.StreamEvent] = self._transport.collect(_catalog.READ_STREAM, _arguments, max_items)
+        return _answer
+
+    def follow_stream(
+        self,
+        run_id: str,
+        *,
+        stream: str | None = None,
+        after: str | None = None,
+        last_event_id: str | None = None,
+    ) -> Iterator[models.StreamEvent]:
+        """Yield the items of read_stream as they come, until there will be no more. A broken stream is
+        resumed.
+        """
+        _arguments: dict[str, Any] = {
+            "run_id": run_id,
+            "stream": stream,
+            "after": after,
+        }
+        _answer: Iterator[models.StreamEvent] = self._transport.follow(_catalog.READ_STREAM, _arguments, last_event_id)
+        return _answer
+
     def list_run_checkpoints(
         self,
         run_id: str,
@@ -686,6 +797,30 @@ class Operations:
             "key": key,
         }
         _answer: list[models.Checkpoint] = self._transport.collect(_catalog.LIST_RUN_CHECKPOINTS, _arguments, max_items)
+        return _answer
+
+    def create_run_token(
+        self,
+        run_id: str,
+        *,
+        can: list[Literal["follow", "signal", "answer", "cancel"]],
+        expires_in_seconds: float | None = None,
+    ) -> models.RunToken:
+        """Make a credential for one run and its successors, which a web page may hold.
+
+        The caller needs the capability behind each permission. The token ends with the caller's key.
+
+        Args:
+            can: With follow it reads the run's status, progress, streams, open questions and result, and
+                not its input, steps or history.
+            expires_in_seconds: An hour if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "run_id": run_id,
+            "can": can,
+            "expires_in_seconds": expires_in_seconds,
+        }
+        _answer: models.RunToken = self._transport.call(_catalog.CREATE_RUN_TOKEN, _arguments)
         return _answer
 
     def acquire_lease(
@@ -875,14 +1010,23 @@ class Operations:
         self,
         *,
         lease_token: str,
+        continue_as: models.Successor | None = None,
+        pending: list[str] | None = None,
         result: Any = None,
     ) -> models.LeaseOutcome:
-        """End a run with its result.
+        """End a run with its result, or continue it as a successor.
 
         A result that is too large or does not fit the output schema is refused, and the lease still holds.
+
+        Args:
+            continue_as: In place of a result: start a successor with the run's key and its unread events.
+            pending: The waits for events whose outcomes the handler was never given. What they took counts
+                as unread.
         """
         _arguments: dict[str, Any] = {
             "lease_token": lease_token,
+            "continue_as": continue_as,
+            "pending": pending,
             "result": result,
         }
         _answer: models.LeaseOutcome = self._transport.call(_catalog.COMPLETE_LEASE, _arguments)

@@ -210,6 +210,8 @@ class Checkpoint(_CheckpointRequired, total=False):
     """Set if the handler gave up the step or the wait. The value is then null."""
     failure: RunError
     """Set if the step failed and the handler went on. The value is then null."""
+    usage: dict[str, float]
+    """What the step reported, in all its tries."""
 
 
 class CheckpointPage(TypedDict):
@@ -307,6 +309,10 @@ class _CompleteLeaseRequestRequired(TypedDict):
 
 
 class CompleteLeaseRequest(_CompleteLeaseRequestRequired, total=False):
+    continue_as: Successor
+    """In place of a result: start a successor with the run's key and its unread events."""
+    pending: list[str]
+    """The waits for events whose outcomes the handler was never given. What they took counts as unread."""
     result: Any
 
 
@@ -329,6 +335,18 @@ class _CreateKeyRequestRequired(TypedDict):
 
 class CreateKeyRequest(_CreateKeyRequestRequired, total=False):
     expires_at: str
+
+
+class _CreateRunTokenRequestRequired(TypedDict):
+    can: list[Literal["follow", "signal", "answer", "cancel"]]
+    """With follow it reads the run's status, progress, streams, open questions and result, and not its
+    input, steps or history.
+    """
+
+
+class CreateRunTokenRequest(_CreateRunTokenRequestRequired, total=False):
+    expires_in_seconds: float
+    """An hour if omitted."""
 
 
 class DeleteEdgesRequest(TypedDict):
@@ -490,6 +508,7 @@ class EvaluationPolicy(_EvaluationPolicyRequired, total=False):
 
 class EventReceipt(TypedDict):
     run_id: str
+    """The run that got it, which may be a successor of the one that was named."""
     name: str
     seq: int
     """The event's entry in the run's history."""
@@ -684,8 +703,8 @@ class _HistoryEntryRequired(TypedDict):
     at: str
     type: str
     """created, attempt_started, attempt_failed, released, step, step_failed, struck_out, progress,
-    wait_opened, suspended, event, answer, child_ended, wait_ended, closed, resumed, warning,
-    cancel_requested, undo_started or ended. A later release may add more.
+    wait_opened, suspended, event, event_unread, answer, child_ended, wait_ended, closed, resumed,
+    warning, cancel_requested, undo_started, continued or ended. A later release may add more.
     """
 
 
@@ -698,6 +717,8 @@ class HistoryEntry(_HistoryEntryRequired, total=False):
     child_id: str
     """The child of a fan-out that ended."""
     error: RunError
+    event_seq: int
+    """Of an unread event: the entry of its arrival."""
     key: str
     """Of a step, a wait or a question."""
     keys: list[str]
@@ -707,6 +728,8 @@ class HistoryEntry(_HistoryEntryRequired, total=False):
     name: str
     """Of an event."""
     progress: Progress
+    run_id: str
+    """The successor that a run is continued as. In a successor, the run that it or an event came from."""
     seconds: float
     """How long this try of a step took."""
     started_at: str
@@ -813,6 +836,8 @@ class _JournalEntryRequired(TypedDict):
 
 
 class JournalEntry(_JournalEntryRequired, total=False):
+    answered_by: str
+    """Of a question: the subject who answered or declined."""
     error: RunError
     hint: Any
     inside: str
@@ -830,7 +855,7 @@ class JournalEntry(_JournalEntryRequired, total=False):
     value: Any
 
 
-class JournalHead(TypedDict):
+class _JournalHeadRequired(TypedDict):
     seq: int
     """Of the last entry, or 0."""
     open_waits: list[str]
@@ -839,6 +864,17 @@ class JournalHead(TypedDict):
     """Whether the server has had a record of kind undo."""
     undoing: bool
     """If so, the run is ending: replay it, run its undo steps and complete the lease."""
+
+
+class JournalHead(_JournalHeadRequired, total=False):
+    streamed: list[str]
+    """The steps that have written chunks and have no result. A try of one begins with a record of kind
+    reset.
+    """
+    written: int
+    """How many of the chunks and usage records that the handler makes outside any step are stored. The
+    worker sends only those after them.
+    """
 
 
 class _JournalPageRequired(TypedDict):
@@ -855,7 +891,7 @@ class JournalPage(_JournalPageRequired, total=False):
 
 
 class _JournalRecordRequired(TypedDict):
-    kind: Literal["step", "failure", "retry", "wait", "close", "settle", "undo", "restart"]
+    kind: Literal["step", "failure", "retry", "wait", "close", "settle", "undo", "restart", "chunk", "reset", "usage"]
 
 
 class JournalRecord(_JournalRecordRequired, total=False):
@@ -868,13 +904,21 @@ class JournalRecord(_JournalRecordRequired, total=False):
     inside: str
     """The step whose function began this one."""
     key: str
-    """Of the step, or of what is closed or settled."""
+    """Of the step, or of what is closed or settled. A chunk or usage outside any step has none."""
+    number: int
+    """Of a chunk, a reset or usage: it rises with each of those in a lease, so that a repeat is stored
+    once.
+    """
     seconds: float
     """How long the try took, or how long the handler waited before it closed."""
+    stream: str
+    """Of a chunk. "text" if omitted."""
     tries: int
     """The step's tries so far, this one included."""
+    usage: dict[str, float]
+    """Amounts to add, by name."""
     value: Any
-    """A step's result."""
+    """A step's result, or a chunk."""
     wait: Wait
 
 
@@ -1015,6 +1059,12 @@ class Limits(TypedDict):
     """Size of the payload of an event or an answer."""
     pending_events: int
     """Undelivered events of one run."""
+    chunk_bytes: int
+    """Size of a chunk of a stream."""
+    stream_bytes: int
+    """Size of all the streams of one run."""
+    run_tokens: int
+    """Unexpired tokens of one run and its successors."""
     experiment_cases: int
     """Cases of one experiment."""
     schema_bytes: int
@@ -1488,10 +1538,15 @@ class QueryRecordsRequest(TypedDict, total=False):
     """The most items to return, 50 if omitted."""
 
 
-class Question(TypedDict):
+class _QuestionRequired(TypedDict):
     message: str
     schema: Any
     """JSON Schema of a flat object of strings, numbers, booleans and choices."""
+
+
+class Question(_QuestionRequired, total=False):
+    others_only: bool
+    """Whether the subject who started the root run is barred from answering."""
 
 
 class _RaiseExecutionEventRequestRequired(TypedDict):
@@ -1737,12 +1792,18 @@ class Run(TypedDict):
     input: Any
     result: Any
     """Null until the run has succeeded."""
+    joined: bool
+    """Whether this answers a start that found the run open for its key."""
     id: str
     namespace: str
     handler: str
     handler_version: int
     parent_id: str | None
     """The run that started this one."""
+    key: str | None
+    """Its handler has one open run for a key."""
+    continued_as: str | None
+    """The run that took over its key and its unread events."""
     status: Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled", "timed_out"]
     queued_reason: Literal["start_time", "backoff", "limit", "no_worker", "backlog"] | None
     """Why a queued run has not been leased. Null for any other."""
@@ -1755,6 +1816,8 @@ class Run(TypedDict):
     progress: Progress | None
     waiting: list[Wait]
     """The open waits."""
+    usage: dict[str, float]
+    """What it and its descendants have reported so far, by name, failed tries included."""
     cancel_requested: bool
     tags: list[str]
     start_at: str
@@ -1767,8 +1830,9 @@ class Run(TypedDict):
     """The run's page in the Temporal UI."""
     admission: RunAdmission
     redacted: bool
-    """Whether the caller may not read the run. Its input, result, progress and waits are then left out,
-    and its error has only a code.
+    """Whether the caller may not read the run. Its input, result, progress, waits and usage are then left
+    out, and its error has only a code. A token that may follow the run still gets its progress,
+    questions and result.
     """
 
 
@@ -1796,6 +1860,14 @@ class RunError(TypedDict, total=False):
     """The error's class. Cut to 256 bytes."""
 
 
+class _RunEventRequired(TypedDict):
+    name: str
+
+
+class RunEvent(_RunEventRequired, total=False):
+    payload: Any
+
+
 class RunSummary(TypedDict):
     id: str
     namespace: str
@@ -1803,6 +1875,10 @@ class RunSummary(TypedDict):
     handler_version: int
     parent_id: str | None
     """The run that started this one."""
+    key: str | None
+    """Its handler has one open run for a key."""
+    continued_as: str | None
+    """The run that took over its key and its unread events."""
     status: Literal["queued", "running", "waiting", "succeeded", "failed", "cancelled", "timed_out"]
     queued_reason: Literal["start_time", "backoff", "limit", "no_worker", "backlog"] | None
     """Why a queued run has not been leased. Null for any other."""
@@ -1815,6 +1891,8 @@ class RunSummary(TypedDict):
     progress: Progress | None
     waiting: list[Wait]
     """The open waits."""
+    usage: dict[str, float]
+    """What it and its descendants have reported so far, by name, failed tries included."""
     cancel_requested: bool
     tags: list[str]
     start_at: str
@@ -1827,8 +1905,9 @@ class RunSummary(TypedDict):
     """The run's page in the Temporal UI."""
     admission: RunAdmission
     redacted: bool
-    """Whether the caller may not read the run. Its input, result, progress and waits are then left out,
-    and its error has only a code.
+    """Whether the caller may not read the run. Its input, result, progress, waits and usage are then left
+    out, and its error has only a code. A token that may follow the run still gets its progress,
+    questions and result.
     """
 
 
@@ -1836,6 +1915,17 @@ class RunSummaryPage(TypedDict):
     items: list[RunSummary]
     next_cursor: str | None
     """Null on the last page."""
+
+
+class RunToken(TypedDict):
+    id: str
+    """The credential_id of what is done with it."""
+    run_id: str
+    secret: str
+    """Shown once."""
+    can: list[Literal["follow", "signal", "answer", "cancel"]]
+    expires_at: str
+    """No later than its maker's credential expires."""
 
 
 class _SaveArtifactRequestRequired(TypedDict):
@@ -1995,10 +2085,14 @@ class _StartRunRequestRequired(TypedDict):
 
 
 class StartRunRequest(_StartRunRequestRequired, total=False):
+    event: RunEvent
+    """An event for the run, whether it is joined or started. It needs run_signal."""
     handler_version: int
     """The highest, if omitted."""
     input: Any
     """Any JSON that fits the handler's input schema."""
+    key: str
+    """If the handler has an open run for this key, that run is given, with joined set, and none starts."""
     priority: int
     """In a backlog, 1 goes first and 5 last. 3 if omitted. Children inherit it."""
     start_at: str
@@ -2054,6 +2148,28 @@ class StrayRun(TypedDict):
     workflow: Literal["terminated", "lost"]
 
 
+class _StreamEventRequired(TypedDict):
+    id: str
+    """Where to resume after this event."""
+    event: Literal["chunk", "reset"]
+    """A reset means that the step is tried again: drop its chunks so far, in every stream."""
+    step: str | None
+    """The key of the step. Null for a chunk that was written outside any."""
+
+
+class StreamEvent(_StreamEventRequired, total=False):
+    data: Any
+    """Of a chunk."""
+    stream: str
+    """Of a chunk."""
+
+
+class StreamEventPage(TypedDict):
+    items: list[StreamEvent]
+    next_cursor: str | None
+    """Null on the last page."""
+
+
 class _SubmissionRequired(TypedDict):
     case_id: str
     """Used once for a procedure, whatever the phase or outcome."""
@@ -2074,6 +2190,10 @@ class Submission(_SubmissionRequired, total=False):
     candidate_utility: float | None
     """From 0 to 1. Null or omitted is unknown."""
     detail: str | None
+
+
+class Successor(TypedDict, total=False):
+    input: Any
 
 
 class SuspendLeaseRequest(TypedDict):
