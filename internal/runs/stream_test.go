@@ -66,10 +66,10 @@ func TestStreamsAndUsageAreLimitedAndPrunedWithTheirRun(t *testing.T) {
 	t.Parallel()
 	s, id, l := journaled(t, func(s *server.Settings) { s.Limits.ChunkBytes, s.Limits.StreamBytes = 40_000, 130_000 })
 	large := strings.Repeat("x", 39_000)
-	l.Append(chunk(1, "m", large+large)).Refused(413, "payload_too_large", "records[0].value", "40000")
+	l.Append(chunk(1, "m", large+large)).Refused(413, "too_large", "records[0].value", "40000")
 	l.Append(Object{"kind": "chunk", "value": 1}).Refused(400, "invalid_request", "records[0].number")
 	l.Append(chunk(1, "m", large), chunk(2, "m", large), chunk(3, "", large)).Want(200)
-	l.Append(chunk(4, "m", "fits"), chunk(5, "m", large)).Refused(413, "payload_too_large", "streams", "130000")
+	l.Append(chunk(4, "m", "fits"), chunk(5, "m", large)).Refused(413, "too_large", "streams", "130000")
 	Equal(t, len(s.Stream(id)), 3)
 
 	usage := func(number int, amounts Object) Response {
