@@ -46,7 +46,7 @@ func (t *txn) openRunOf(ctx context.Context, tenant string, h handlers.Handler, 
 	}
 	for {
 		var id string
-		err := t.tx.QueryRow(ctx, `SELECT id FROM runs WHERE tenant = $1 AND namespace = $2 AND handler = $3 AND key = $4 AND ended_at IS NULL`,
+		err := t.tx.QueryRow(ctx, `SELECT id FROM runs WHERE tenant = $1 AND namespace = $2 AND handler = $3 AND run_key = $4 AND ended_at IS NULL`,
 			tenant, h.Namespace, h.Name, key).Scan(&id)
 		if errors.Is(err, pgx.ErrNoRows) {
 			return nil, nil

@@ -189,10 +189,11 @@ func (t *txn) putEventsBack(ctx context.Context, r *state, key string) error {
 	return t.tx.SendBatch(ctx, &batch).Close()
 }
 
-// closePending closes those of the waits that took events, which the handler returned without being given.
-func (t *txn) closePending(ctx context.Context, r *state, keys []string) error {
+// closePending closes the waits that took events which the handler returned without being given: those with the keys, and those after an entry.
+func (t *txn) closePending(ctx context.Context, r *state, keys []string, after *int64) error {
 	rows, _ := t.tx.Query(ctx, `
-		SELECT key FROM run_checkpoints WHERE run_id = $1 AND key = ANY($2) AND kind = 'value' AND NOT by_worker AND detail->'events' IS NOT NULL`, r.ID, keys)
+		SELECT key FROM run_checkpoints
+		WHERE run_id = $1 AND (key = ANY($2) OR seq > $3) AND kind = 'value' AND NOT by_worker AND detail->'events' IS NOT NULL`, r.ID, keys, after)
 	took, err := pgx.CollectRows(rows, pgx.RowTo[string])
 	for _, key := range took {
 		if r.close(key, 0); err == nil {

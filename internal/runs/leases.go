@@ -127,8 +127,8 @@ func (s *Service) Complete(ctx context.Context, in protocol.Complete) (Ending, e
 		default:
 			r.continuation, err = t.planContinuation(ctx, r, orNull(in.ContinueAs.Input))
 		}
-		if err == nil && r.HadEvents && len(in.Pending) > 0 {
-			err = t.closePending(ctx, r, in.Pending)
+		if err == nil && r.HadEvents {
+			err = t.closePending(ctx, r, in.Pending, in.Delivered)
 		}
 		if err == nil {
 			r.succeed(orNull(in.Result))

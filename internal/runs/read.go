@@ -50,7 +50,7 @@ const queuedReason = `CASE
 
 const summaryColumns = `id, namespace, handler, handler_version, parent_id, status, error, attempt, progress, waits,
 	cancel_requested, tags, start_at, deadline, created_at, updated_at, ended_at, operation, request_hash, priority, ` + queuedReason + `,
-	key, continued_as, (SELECT jsonb_object_agg(name, amount) FROM run_usage WHERE run_id = runs.id AND step = ''), ` + scopeColumns
+	run_key, continued_as, (SELECT jsonb_object_agg(name, amount) FROM run_usage WHERE run_id = runs.id AND step = ''), ` + scopeColumns
 
 func (s *Service) scanSummary(row pgx.Row, more ...any) (r RunSummary, err error) {
 	var hash []byte
@@ -182,7 +182,7 @@ func (s *Service) list(ctx context.Context, c *op.Call, in listInput) (page op.P
 		{in.Status != "" && in.Status != Succeeded, `status <> 'succeeded'`},
 		{in.Handler != "", `handler = @handler`},
 		{in.Tag != "", `tags <> '{}' AND tags @> ARRAY[@tag]`},
-		{in.Key != "", `key = @key`},
+		{in.Key != "", `run_key = @key`},
 		{in.ParentID != "", `parent_id = @parent`},
 		{in.CreatedAfter != nil, `created_at > @after`},
 		{in.CreatedBefore != nil, `created_at < @before`},

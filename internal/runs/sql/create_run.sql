@@ -1,7 +1,7 @@
 INSERT INTO runs (
     id, tenant, namespace, handler, handler_version, job, parent_id, root_id, depth, input, tags,
     subject, credential, operation, request_hash, traceparent, task_queue, workflow_type, retry, lease_seconds,
-    priority, slots, triggered, key, chain_id, generation,
+    priority, slots, triggered, run_key, chain_id, generation,
     status, entries, created_at, updated_at, start_at, not_before, deadline)
 SELECT
     @id, @tenant, @namespace, @handler, @handler_version, @job, @parent_id, @root_id, @depth, @input, coalesce(@tags, '{}'::text[]),

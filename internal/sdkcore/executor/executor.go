@@ -191,7 +191,7 @@ func (p *Pass) finish(out outcome) (protocol.LeaseOutcome, error) {
 		}
 		return ended, err
 	case halted != nil && halted.successor != nil:
-		ended, err := request(p, p.Service.Complete, protocol.Complete{Ref: p.ref, ContinueAs: halted.successor, Pending: p.pendingEventWaits()})
+		ended, err := request(p, p.Service.Complete, p.withUnread(protocol.Complete{Ref: p.ref, ContinueAs: halted.successor}))
 		if isRefusal(err) {
 			return p.fail(refused("invalid_continuation", "the run's successor", err))
 		}
@@ -201,7 +201,7 @@ func (p *Pass) finish(out outcome) (protocol.LeaseOutcome, error) {
 	case out.err != nil:
 		return p.fail(out.err)
 	}
-	ended, err := request(p, p.Service.Complete, protocol.Complete{Ref: p.ref, Result: out.result, Pending: p.pendingEventWaits()})
+	ended, err := request(p, p.Service.Complete, p.withUnread(protocol.Complete{Ref: p.ref, Result: out.result}))
 	if isRefusal(err) {
 		return p.fail(refused("invalid_result", "the handler's result", err))
 	}

@@ -109,17 +109,20 @@ func shares(w protocol.Wait) (waits []protocol.Wait) {
 	return waits
 }
 
-// pendingEventWaits lists the waits that may hold an event which the handler never got.
-func (p *Pass) pendingEventWaits() (keys []string) {
+// withUnread says which waits may hold an event that the handler never got.
+func (p *Pass) withUnread(in protocol.Complete) protocol.Complete {
 	const most = 1000
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for key := range p.owedEvents {
-		if e := p.journal.outcome(key); (e == nil || e.Kind == protocol.EntryValue) && len(keys) < most {
-			keys = append(keys, key)
+		if e := p.journal.outcome(key); (e == nil || e.Kind == protocol.EntryValue) && len(in.Pending) < most {
+			in.Pending = append(in.Pending, key)
 		}
 	}
-	return keys
+	if !p.InProcess {
+		in.Delivered = new(p.delivered)
+	}
+	return in
 }
 
 // AnsweredBy returns the subject who answered a question that the handler has been given the outcome of, or "".

@@ -123,6 +123,7 @@ type Complete struct {
 	Result     json.RawMessage `json:"result,omitzero"`
 	ContinueAs *Successor      `json:"continue_as,omitzero" doc:"In place of a result: start a successor with the run's key and its unread events."`
 	Pending    []string        `json:"pending,omitzero" maxItems:"1000" maxBytes:"512" doc:"The waits for events whose outcomes the handler was never given. What they took counts as unread."`
+	Delivered  *int64          `json:"delivered,omitzero" minimum:"0" doc:"The seq of the last entry that the handler was given, or 0. Events in later entries count as unread."`
 }
 
 // Successor is the run that continues another.

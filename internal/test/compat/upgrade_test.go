@@ -39,6 +39,7 @@ var upgradeCases = []upgradeCase{
 	{"built in and waiting for an answer", leaveBuiltInAsking},
 	{"for a worker that uses the journal", leaveForTheJournal},
 	{"with a key", leaveWithAKey},
+	{"with a checkpoint that is read on its own", leaveWithACheckpoint},
 }
 
 // servedHandler is served throughout by one process of testdata/worker, on the old version's SDK.
@@ -261,6 +262,20 @@ func leaveForTheJournal(in *installation, at stage) func(stage) {
 		Eventually(in.t, "the journal is on", func() bool { held = acquire(30); return held.Status == 200 })
 		Equal(in.t, []string{held.Text("run_id"), held.Raw("journal.seq")}, []string{id, "0"})
 		in.Do("POST /v1/leases/complete", Object{"lease_token": held.Text("lease_token")}).Want(200)
+	}
+}
+
+func leaveWithACheckpoint(in *installation, _ stage) func(stage) {
+	handler := token.New("manual")
+	in.Do("PUT /v1/handlers/"+handler, Object{"lease_seconds": 3600}).Want(200)
+	in.Start(handler, nil)
+	lease := in.Lease(handler).Text("lease_token")
+	in.Do("POST /v1/leases/checkpoint", Object{"lease_token": lease, "key": "a", "value": 1}).Want(200)
+	return func(stage) {
+		for range 2 { // The proxy alternates between the frontends.
+			Equal(in.t, in.Do("POST /v1/leases/checkpoint/read", Object{"lease_token": lease, "key": "a"}).Want(200).Raw("value"), "1")
+		}
+		in.Do("POST /v1/leases/complete", Object{"lease_token": lease}).Want(200)
 	}
 }
 

@@ -1,7 +1,7 @@
 -- +goose Up
 ALTER TABLE runs
-    -- A handler has one open run for each key.
-    ADD COLUMN key           text COLLATE "C",
+    -- A handler has one open run for each key. Named key, it would make a query of release 0.1.0 ambiguous.
+    ADD COLUMN run_key       text COLLATE "C",
     -- A chain is a run and its successors. Each of those has the first one's id, and counts from 1.
     ADD COLUMN continued_as  text COLLATE "C",
     ADD COLUMN chain_id      text COLLATE "C",
