@@ -56,8 +56,8 @@ type delivery struct {
 	consumed map[string]bool
 	// owedEvents holds the waits for events that the handler has asked for and has not been given.
 	owedEvents map[string]bool
-	// delivered is the seq of the last entry that it has been given.
-	delivered int64
+	// lastGiven is the seq of the last entry that it has been given.
+	lastGiven int64
 	quiet
 }
 
@@ -189,7 +189,7 @@ func (p *Pass) advance() {
 func (p *Pass) deliver(c *call, e *protocol.JournalEntry) {
 	p.consumed[c.key] = true
 	delete(p.owedEvents, c.key)
-	p.delivered = max(p.delivered, e.Seq)
+	p.lastGiven = max(p.lastGiven, e.Seq)
 	p.wake(c, e)
 	if c.siblings == nil || *c.siblings == 0 {
 		p.giveTurn(c.goroutine)

@@ -120,7 +120,7 @@ func (p *Pass) withUnread(in protocol.Complete) protocol.Complete {
 		}
 	}
 	if !p.InProcess {
-		in.Delivered = new(p.delivered)
+		in.Delivered = new(p.lastGiven)
 	}
 	return in
 }

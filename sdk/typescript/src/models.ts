@@ -279,6 +279,8 @@ export interface CompleteLeaseRequest {
   lease_token: string;
   /** In place of a result: start a successor with the run's key and its unread events. */
   continue_as?: Successor;
+  /** The seq of the last entry that the handler was given, or 0. Events in later entries count as unread. */
+  delivered?: number;
   /** The waits for events whose outcomes the handler was never given. What they took counts as unread. */
   pending?: string[];
   result?: unknown;
@@ -2432,6 +2434,8 @@ export interface CompleteLeaseParams {
   lease_token: string;
   /** In place of a result: start a successor with the run's key and its unread events. */
   continue_as?: Successor | undefined;
+  /** The seq of the last entry that the handler was given, or 0. Events in later entries count as unread. */
+  delivered?: number | undefined;
   /** The waits for events whose outcomes the handler was never given. What they took counts as unread. */
   pending?: string[] | undefined;
   result?: unknown | undefined;

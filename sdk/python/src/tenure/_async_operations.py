@@ -1011,6 +1011,7 @@ class AsyncOperations:
         *,
         lease_token: str,
         continue_as: models.Successor | None = None,
+        delivered: int | None = None,
         pending: list[str] | None = None,
         result: Any = None,
     ) -> models.LeaseOutcome:
@@ -1020,12 +1021,15 @@ class AsyncOperations:
 
         Args:
             continue_as: In place of a result: start a successor with the run's key and its unread events.
+            delivered: The seq of the last entry that the handler was given, or 0. Events in later entries
+                count as unread.
             pending: The waits for events whose outcomes the handler was never given. What they took counts
                 as unread.
         """
         _arguments: dict[str, Any] = {
             "lease_token": lease_token,
             "continue_as": continue_as,
+            "delivered": delivered,
             "pending": pending,
             "result": result,
         }

@@ -311,6 +311,8 @@ class _CompleteLeaseRequestRequired(TypedDict):
 class CompleteLeaseRequest(_CompleteLeaseRequestRequired, total=False):
     continue_as: Successor
     """In place of a result: start a successor with the run's key and its unread events."""
+    delivered: int
+    """The seq of the last entry that the handler was given, or 0. Events in later entries count as unread."""
     pending: list[str]
     """The waits for events whose outcomes the handler was never given. What they took counts as unread."""
     result: Any
