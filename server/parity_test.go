@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tenure/tenure/internal/op"
 	. "github.com/tenure/tenure/internal/test/testkit"
 )
 
@@ -216,6 +217,11 @@ func TestRunTokenOpensItsOwnRoutesOfItsOwnRunAndNothingElse(t *testing.T) {
 					body = cmp.Or(bodies[e.ID], "{}")
 				}
 				r := holder.Do(e.REST.Method+" "+path, body, "Accept", "application/json")
+				if r.Status == 400 && strings.Contains(r.Raw("detail"), "multipart/form-data") {
+					const part = "--b\r\nContent-Disposition: form-data; name=%s\r\n\r\n{}\r\n"
+					form := fmt.Sprintf(part+part+"--b--\r\n", op.ManifestPart, op.FilePart)
+					r = holder.Do(e.REST.Method+" "+path, form, "Content-Type", "multipart/form-data; boundary=b")
+				}
 				want := slices.Contains(e.Capabilities, "none") || (id == own && slices.Contains(can, opens[e.ID]))
 				if refused := decision(r, "") == "forbidden"; refused == want || r.Status == 401 {
 					t.Errorf("%s with %v, on its own run %v: %d %.300s", e.ID, can, id == own, r.Status, r.Body)
