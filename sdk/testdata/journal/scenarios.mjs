@@ -6,6 +6,7 @@ import { PermanentError, RetryAfter, RunFailed, StepTimeout, Worker } from "tenu
 
 const HOUR = 3_600_000;
 const okForm = { type: "object", properties: { ok: { type: "boolean" } } };
+const twice = { attempts: 2, initialBackoffMs: 10 };
 const range = (count) => Array.from({ length: count }, (_, i) => i);
 const replay = (ctx) => ctx.sleep("replay", 1500);
 
@@ -28,6 +29,10 @@ export class Log {
     return this.lines().includes(word);
   }
 
+  count(word) {
+    return this.lines().filter((line) => line === word).length;
+  }
+
   async await(word, signal) {
     while (!this.has(word)) await delay(10, null, { signal });
   }
@@ -36,7 +41,7 @@ export class Log {
   failing(word, calls = 0, makeError = () => new Error(`${word} is down`)) {
     return () => {
       this.note(word);
-      if (this.lines().filter((line) => line === word).length <= calls) throw makeError();
+      if (this.count(word) <= calls) throw makeError();
       return word;
     };
   }
@@ -375,6 +380,118 @@ const scenarios = {
     const doubled = await Promise.all(range(105).map((i) => ctx.child(`c${i}`, "double", i)));
     return doubled.reduce((sum, each) => sum + each);
   },
+
+  async stream_is_written_once(ctx) {
+    ctx.write("hello");
+    await ctx.step("a", async () => {
+      ctx.write("one");
+      await delay(1);
+      ctx.write({ n: 2 }, "data");
+    });
+    ctx.write("between");
+    await replay(ctx).finally(() => ctx.write("bye"));
+    return "ok";
+  },
+
+  async stream_is_live(ctx, log) {
+    await ctx.step("model", async (signal) => {
+      for (const i of range(2500)) ctx.write(i);
+      await log.await("go", signal);
+      ctx.write(2500);
+    });
+    return "ok";
+  },
+
+  async stream_resets_a_retried_step(ctx, log) {
+    await ctx.withOptions({ retry: twice }).step("model", () => {
+      const call = log.count(log.note("model"));
+      if (call !== 2) ctx.write(call);
+      if (call <= 2) throw new Error("model is down");
+    });
+    return "ok";
+  },
+
+  async stream_resets_after_a_wait_inside(ctx) {
+    await ctx.step("outer", () => {
+      ctx.write("x");
+      return replay(ctx);
+    });
+    return "ok";
+  },
+
+  async stream_follows_a_retry_down_another_path(ctx, log) {
+    ctx.write("start");
+    try {
+      await ctx.step("flaky", log.failing("flaky", 1));
+      ctx.write("done");
+    } catch (error) {
+      ctx.write("sorry");
+      throw error;
+    } finally {
+      ctx.write("over");
+    }
+    return "ok";
+  },
+
+  async stream_ignores_a_try_that_timed_out(ctx, log) {
+    await ctx.withOptions({ retry: twice, timeoutMs: 2000 }).step("model", async (signal) => {
+      if (log.count(log.note("model")) > 1) {
+        await log.await("late", signal);
+        return ctx.write("fresh");
+      }
+      while (log.count("model") < 2) await delay(20);
+      ctx.write("late");
+      log.note("late");
+    });
+    return "ok";
+  },
+
+  async stream_refuses_a_large_chunk(ctx) {
+    await ctx.step("model", () => {
+      ctx.write("small");
+      ctx.write("x".repeat(300_000));
+    });
+    await replay(ctx);
+  },
+
+  async usage_counts_every_try_once(ctx, log) {
+    ctx.usage({ usd: 0.1 });
+    await ctx.step("model", () => {
+      ctx.usage({ tokens: 10, usd: 0.1 });
+      log.failing("model", 1)();
+    });
+    await ctx.child("c", "spend", 5);
+    await replay(ctx);
+    return "ok";
+  },
+
+  async answered_by_another(ctx) {
+    await ctx.ask("approve", "Go on?", okForm, { othersOnly: true });
+    await replay(ctx);
+    return ctx.answeredBy("approve");
+  },
+
+  async continue_as(ctx, log) {
+    await ctx.step("turn", log.failing("turn"));
+    if ((await ctx.waitForEvent("say")) === "stop") return log.count("turn");
+    try {
+      ctx.continueAs({ log: log.path });
+    } catch {
+      await ctx.step("after", log.failing("after")).catch(() => {});
+    }
+    return "ignored";
+  },
+
+  async message_in_the_last_step(ctx, log) {
+    const said = await ctx.waitForEvent("say");
+    await ctx.step("reply", (signal) => {
+      log.note(said);
+      return log.await("go", signal);
+    });
+    return said;
+  },
+
+  message_after_the_race_is_lost: (ctx) => Promise.race([ctx.waitForEvent("say"), ctx.waitForEvent("idle")]),
 };
 
 const scenarioOptions = {
@@ -435,6 +552,7 @@ async function evaluate(ctx, log, { kind, key, ms, nodes = [] }) {
 /** Each handler's function and options, by name. */
 export const handlers = {
   double: { handler: double },
+  spend: { handler: (ctx, tokens) => ctx.usage({ tokens }) },
   watcher: {
     handler: (_ctx, { event, handler, error, run_id }) => [event, handler, error.code, run_id].join(" "),
     on: [{ event: "run.failed", handler: "failure_fires_a_trigger" }],

@@ -1,9 +1,10 @@
-import { RunFailed, WaitTimeout } from "./errors.js";
+import { Interrupted, RunFailed, WaitTimeout } from "./errors.js";
 import type { Entry } from "./journal.js";
 import { parse } from "./json.js";
 import type { Artifact, Lease, RunError, Wait } from "./models.js";
 import type { Pass } from "./pass.js";
 import { type OutputOf, type StandardSchema, shownSchemaOf, validate } from "./schema.js";
+import { currentScope, fullKey, runUnderKey } from "./scope.js";
 import { checkStepOptions, type StepOptions } from "./steps.js";
 import type { IfChanged, Stored } from "./stored.js";
 import type { Content } from "./upload.js";
@@ -17,6 +18,11 @@ export interface SignalOptions {
 export interface TimeoutOptions extends SignalOptions {
   /** The wait rejects with WaitTimeout this long after it began. */
   timeoutMs?: number | undefined;
+}
+
+export interface AskOptions extends TimeoutOptions {
+  /** Bars the subject who started the root run from answering. */
+  othersOnly?: boolean | undefined;
 }
 
 export interface ThrottleOptions extends SignalOptions {
@@ -38,7 +44,7 @@ export interface ChildrenOptions extends ChildOptions {
 }
 
 /** One of several questions that askAll puts at once. */
-export interface AskedQuestion extends TimeoutOptions {
+export interface AskedQuestion extends AskOptions {
   key: string;
   message: string;
   /** A Standard Schema or a JSON Schema of a flat object of strings, numbers, booleans and choices. */
@@ -122,7 +128,10 @@ export class Context {
   step<Result>(key: string, work: StepFunction<Result>, ...ifChanged: IfChanged<Result>): Promise<Stored<Result>>;
   step<Result>(key: string, work: StepFunction<Result>): Promise<Result>;
   step(key: string, work: StepFunction<unknown>): Promise<unknown> {
-    return quiet(this.#pass.execution.steps.step(key, work, this.#options).then((entry) => this.#valueOf(entry)));
+    const full = fullKey(key);
+    // A try has a scope of its own, which would lose the prefix.
+    const call = currentScope()?.keyPrefix ? (signal: AbortSignal) => runUnderKey(full, () => work(signal)) : work;
+    return quiet(this.#pass.execution.steps.step(full, call, this.#options).then((entry) => this.#valueOf(entry)));
   }
 
   /**
@@ -132,7 +141,7 @@ export class Context {
    */
   undo<Result = unknown>(stepKey: string, work: (result: Result, signal: AbortSignal) => unknown): void {
     if (typeof work !== "function") throw new TypeError(`the undo of step "${stepKey}" must be a function`);
-    this.#pass.declareUndo(stepKey, { work, options: this.#options });
+    this.#pass.declareUndo(fullKey(stepKey), { work, options: this.#options });
   }
 
   /**
@@ -148,6 +157,34 @@ export class Context {
   /** Report how far the run has come, from 0 to 1. Of reports in quick succession the last is kept. */
   progress(fraction: number, message = ""): void {
     this.#pass.lease.report(fraction, message);
+  }
+
+  /**
+   * Add a chunk, which may be any JSON, to a stream of the run. It does not block.
+   *
+   * Readers drop a step's chunks if it is tried again. A later pass does not repeat those written outside any step.
+   */
+  write(chunk: unknown, stream = "text"): void {
+    this.#pass.output.write(chunk, stream);
+  }
+
+  /**
+   * Add named amounts, such as tokens or dollars, to the run's usage. It does not block.
+   *
+   * In a step every try counts. Outside any step it counts once. An amount that is undefined is left out.
+   */
+  usage(amounts: Readonly<Record<string, number | undefined>>): void {
+    this.#pass.output.usage(amounts);
+  }
+
+  /**
+   * End the run, and start a successor with this input, an empty journal, the same key and the unread events.
+   *
+   * It throws Interrupted, and catching that changes nothing. Call it outside any step.
+   */
+  continueAs(input: unknown): never {
+    this.#pass.continueAs(input);
+    throw new Interrupted();
   }
 
   /** Let that many milliseconds pass, or wait until a time: a Date, or the string that a step makes of one. */
@@ -186,7 +223,7 @@ export class Context {
     return this.#inTime(
       key,
       () => ({ event: name, take_all: true }),
-      {},
+      { source: "event" },
       ({ payloads }) => (payloads ?? []) as Payload[],
     );
   }
@@ -196,7 +233,7 @@ export class Context {
     key: string,
     message: string,
     schema: StandardSchema<unknown, Payload> | object,
-    options: TimeoutOptions = {},
+    options: AskOptions = {},
   ): Promise<Payload | null> {
     return quiet(
       this.#ask({ ...options, key, message, schema }).then(({ payload, timedOut }) => {
@@ -214,6 +251,11 @@ export class Context {
   askAll<Payload>(questions: readonly AskedQuestion[]): Promise<Answer<Payload>[]>;
   askAll(questions: readonly AskedQuestion[]): Promise<Answer<unknown>[]> {
     return quiet(Promise.all(questions.map((question) => this.#ask(question))));
+  }
+
+  /** The subject who answered or declined a question. It is null until the handler has the outcome, and after a timeout. */
+  answeredBy(key: string): string | null {
+    return this.#pass.execution.answerers.get(fullKey(key)) ?? null;
   }
 
   /**
@@ -254,7 +296,8 @@ export class Context {
       children: { handler, handler_version: version, concurrency, count: all.length, inputs: all },
       ...timed(timeoutMs),
     });
-    const read = () => this.#pass.sync.journal.parts(key).map((part) => settledOf<Result>(this.#valueOf(part) as Outcome));
+    const full = fullKey(key);
+    const read = () => this.#pass.sync.journal.parts(full).map((part) => settledOf<Result>(this.#valueOf(part) as Outcome));
     return this.#inTime(key, fields, { signal, source: "children" }, read);
   }
 
@@ -263,7 +306,7 @@ export class Context {
   }
 
   async #wait(key: string, fields: WaitFields, settings: WaitSettings): Promise<Outcome> {
-    return this.#valueOf(await this.#pass.execution.waits.wait(key, fields, settings)) as Outcome;
+    return this.#valueOf(await this.#pass.execution.waits.wait(fullKey(key), fields, settings)) as Outcome;
   }
 
   #inTime<T>(key: string, fields: WaitFields, settings: WaitSettings, read: (outcome: Outcome) => T): Promise<T> {
@@ -275,8 +318,11 @@ export class Context {
     );
   }
 
-  async #ask({ key, message, schema, timeoutMs, signal }: AskedQuestion): Promise<Answer<unknown>> {
-    const fields = () => ({ question: { message, schema: shownSchemaOf(schema, "a question") }, ...timed(timeoutMs) });
+  async #ask({ key, message, schema, othersOnly, timeoutMs, signal }: AskedQuestion): Promise<Answer<unknown>> {
+    const fields = () => ({
+      question: { message, schema: shownSchemaOf(schema, "a question"), others_only: othersOnly },
+      ...timed(timeoutMs),
+    });
     const { payload = null, declined = false, timed_out: timedOut = false } = await this.#wait(key, fields, { signal });
     if (declined || timedOut) return { payload: null, declined, timedOut };
     return { payload: await validate(schema, payload, "invalid_answer", `the answer to "${key}"`), declined, timedOut };

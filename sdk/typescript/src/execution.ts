@@ -17,6 +17,7 @@ export type Mode = "handler" | "replay" | "undo";
 export type Ending =
   | { kind: "returned"; result: unknown }
   | { kind: "threw"; error: unknown }
+  | { kind: "continued"; input: unknown }
   | { kind: "waiting"; after: number }
   | { kind: "stopped" };
 
@@ -39,6 +40,8 @@ export class Execution {
   readonly delivery: Delivery;
   /** Set once the execution is over, and its pending steps and waits have been rejected. */
   interrupted = false;
+  /** Who answered each question that the function has been given the outcome of. */
+  readonly answerers = new Map<string, string>();
   readonly #mode: Mode;
   readonly #pacing = new Pacing();
   readonly #wakeup = new Wakeup();
@@ -46,6 +49,8 @@ export class Execution {
   /** Requests with a key that cannot be used. */
   readonly #refused: Request[] = [];
   #outcome: Ending | undefined;
+  /** Whether the function has ended. One that continues its run has an outcome before that. */
+  #unwound = false;
   /** A mistake that no retry would mend. It fails the run, whatever the function does next. */
   #mistake: PermanentError | undefined;
   /** Set if a step was not begun because the run is to be given back. */
@@ -67,6 +72,11 @@ export class Execution {
   /** Whether what the function does now goes into the journal. */
   get records(): boolean {
     return this.#mode !== "replay" && !this.interrupted && !this.hasFailed;
+  }
+
+  /** Whether a later pass would do what the function does now, which is not so once it is ending. */
+  get onPath(): boolean {
+    return this.#mode === "handler" && this.records && !this.#outcome && !this.pass.lease.signal.aborted;
   }
 
   /** Calls the function, and gives it its outcomes until it has ended or can go no further. */
@@ -158,6 +168,12 @@ export class Execution {
     this.wake();
   }
 
+  /** Ends the run in favour of a successor, whatever the function does next. */
+  continueAs(input: unknown): void {
+    if (!this.interrupted) this.#outcome ??= { kind: "continued", input };
+    this.wake();
+  }
+
   /** Rejects a pending request with an error that is not in the journal. */
   throwAt(key: string, error: unknown): void {
     const request = this.delivery.pending.get(key);
@@ -197,10 +213,11 @@ export class Execution {
   }
 
   #end(outcome: Ending): boolean {
+    this.#unwound = true;
+    this.wake();
     if (this.#outcome) return false;
     this.#outcome = outcome;
     if (outcome.kind === "threw") this.waits.dropClosings();
-    this.wake();
     return true;
   }
 
@@ -234,6 +251,8 @@ export class Execution {
     } else {
       const waitEnded = request.kind === "wait" && pass.sync.isNew(entry) && this.records;
       if (waitEnded && this.delivery.pendingSteps === 0 && !this.failures.anyUnsettled) pass.restartAttempts();
+      if (!this.#outcome) this.waits.given(entry.key);
+      if (entry.answered_by) this.answerers.set(entry.key, entry.answered_by);
       request.resolve(entry);
     }
   }
@@ -246,6 +265,7 @@ export class Execution {
     const halted = this.#mistake !== undefined || this.#heldBack || (lease.signal.aborted && blocked);
     // A replay goes on after the handler has ended, since another branch may have undos to declare.
     const ending = halted || (this.#outcome !== undefined && (this.#mode !== "replay" || !this.delivery.isBacklogged()));
+    if (ending && !this.steps.inFlight) sync.flush();
     const working = this.steps.inFlight || sync.busy;
     const head = ending ? undefined : this.delivery.head();
     let dueAt = head ? this.#unblock(head, blocked && !working && this.#mode !== "replay", now) : NEVER;
@@ -282,7 +302,8 @@ export class Execution {
     const outcome = this.#outcome;
     const cancelled = this.pass.lease.signal.aborted;
     if (this.#mistake) return { kind: "threw", error: this.#mistake };
-    if (this.#heldBack || this.#abandoned || (cancelled && outcome?.kind !== "returned")) return { kind: "stopped" };
+    const succeeded = outcome?.kind === "returned" || outcome?.kind === "continued";
+    if (this.#heldBack || this.#abandoned || (cancelled && !succeeded)) return { kind: "stopped" };
     return outcome ?? { kind: "waiting", after: this.delivery.seq };
   }
 
@@ -296,7 +317,7 @@ export class Execution {
       request.reject(interrupted);
     }
     const deadline = performance.now() + UNWIND_MS;
-    while (!this.#outcome && !this.#abandoned && this.#refusals < MOST_REFUSALS && performance.now() < deadline) {
+    while (!this.#unwound && !this.#abandoned && this.#refusals < MOST_REFUSALS && performance.now() < deadline) {
       await this.#wakeup.wait(deadline - performance.now());
     }
   }

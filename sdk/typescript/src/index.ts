@@ -2,6 +2,7 @@ export { Client, type WaitOptions } from "./client.js";
 export type {
   Answer,
   AskedQuestion,
+  AskOptions,
   ChildOptions,
   ChildrenOptions,
   Context,

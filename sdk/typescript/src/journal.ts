@@ -3,6 +3,11 @@ import type { AppendJournalParams, JournalEntry } from "./models.js";
 /** One thing that a handler did. */
 export type JournalRecord = AppendJournalParams["records"][number];
 
+/** Whether a record is for the run's readers, and so makes no entry. */
+export function isOutput({ kind }: JournalRecord): boolean {
+  return kind === "chunk" || kind === "reset" || kind === "usage";
+}
+
 /** The value is kept as JSON text, so a handler that changes a result does not change what the next pass gets. */
 export interface Entry extends Omit<JournalEntry, "value" | "own"> {
   json: string;

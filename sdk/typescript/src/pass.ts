@@ -6,6 +6,7 @@ import type { Host } from "./host.js";
 import { parse } from "./json.js";
 import { HeldLease, isRefusal } from "./lease.js";
 import type { JournalHead, Lease, LeaseOutcome } from "./models.js";
+import { Output } from "./output.js";
 import { onAbort } from "./platform.js";
 import { describe, guarded } from "./report.js";
 import type { Reviver } from "./revival.js";
@@ -16,12 +17,20 @@ import { runUndos, type Undo } from "./undo.js";
 
 export type JournalLease = Lease & { journal: JournalHead };
 
+/** The code that the run fails with if the server refuses an ending, and what was refused. */
+const REFUSALS = {
+  returned: ["invalid_result", "result"],
+  continued: ["invalid_continuation", "successor"],
+  waiting: ["invalid_wait", "wait"],
+} as const;
+
 /** One call of a handler, from the top, under one lease, which it ends with exactly one outcome. */
 export class Pass {
   readonly host: Host;
   readonly runId: string;
   readonly lease: HeldLease;
   readonly sync: JournalSync;
+  readonly output: Output;
   readonly reviver: Reviver;
   attempt: number;
   readonly #handler: Handler;
@@ -49,6 +58,7 @@ export class Pass {
       refused: (error) => this.#current.fail(error),
       changed,
     });
+    this.output = new Output(this, head);
     this.#main = new Execution(this, head.undoing ? "replay" : "handler");
     this.#current = this.#main;
   }
@@ -90,6 +100,24 @@ export class Pass {
     this.#undos.set(key, undo);
     if (!this.#undoDeclared) this.sync.send({ kind: "undo" });
     this.#undoDeclared = true;
+  }
+
+  continueAs(input: unknown): void {
+    const { execution } = this;
+    const within = currentScope()?.within;
+    if (within?.execution === execution) {
+      // A try that is over has no say in the run.
+      if (within.state !== "running") return;
+      execution.reject("invalid_continuation", `step "${within.key}" continues the run: do so outside any step`);
+      return;
+    }
+    try {
+      const { text, emptied } = encode(input, { refuseBinary: false });
+      if (emptied) this.misused(`the successor's input loses ${emptied}, which JSON empties: pass plain data`);
+      execution.continueAs(parse(text, this.host.bigIntegers));
+    } catch (error) {
+      execution.reject("invalid_continuation", "the successor's input cannot be JSON", error);
+    }
   }
 
   /** A wait has ended with no step open, so attempts count from 1 again. */
@@ -150,12 +178,14 @@ export class Pass {
     if (ending.kind === "threw") return this.#fail(ending.error);
     if (ending.kind === "stopped") return lease.call((ref, o) => server.releaseLease(ref, o));
     try {
-      if (ending.kind === "returned")
-        return await lease.call((ref, o) => server.completeLease({ ...ref, result: ending.result }, o));
-      return await lease.call((ref, o) => server.parkLease({ ...ref, after: ending.after }, o));
+      if (ending.kind === "waiting") return await lease.call((ref, o) => server.parkLease({ ...ref, after: ending.after }, o));
+      const end = ending.kind === "returned" ? { result: ending.result } : { continue_as: { input: ending.input } };
+      const keys = this.#current.waits.pendingEvents();
+      const pending = keys.length > 0 ? keys : undefined;
+      return await lease.call((ref, o) => server.completeLease({ ...ref, ...end, pending }, o));
     } catch (error) {
       if (!isRefusal(error)) throw error;
-      const [code, what] = ending.kind === "returned" ? ["invalid_result", "result"] : ["invalid_wait", "wait"];
+      const [code, what] = REFUSALS[ending.kind];
       return this.#fail(new PermanentError(code, `the handler's ${what} was refused: ${error.message}`));
     }
   }

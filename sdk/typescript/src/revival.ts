@@ -19,7 +19,7 @@ interface Snapshot {
 
 // These keep a snapshot under the server's limit of 1 MiB, whatever its characters are.
 const BUDGET_CHARS = 100_000;
-const LONGEST_TEXT = 16_384;
+export const LONGEST_TEXT = 16_384;
 const VALUE_CHARS = 24;
 const DEEPEST = 8;
 

@@ -4,6 +4,8 @@ import type { Try } from "./steps.js";
 /** Whose code is running: a handler's, or that of one try of its steps. */
 export interface Scope {
   readonly within: Try | undefined;
+  /** What goes before each key that the code gives to a context. */
+  readonly keyPrefix?: string;
   /** The code threw where nothing can catch it, as in a timer's callback. */
   uncaught(error: unknown): void;
   /** The code left a rejected promise without a handler. It may yet await it. */
@@ -44,6 +46,18 @@ export function runInScope<Result>(scope: Scope, callback: () => Result): Result
     guardProcess();
   }
   return storage.run(scope, callback);
+}
+
+/** Calls the function with its keys put under another, so that code which runs many times in a run can name them freely. */
+export function runUnderKey<Result>(key: string, callback: () => Result): Result {
+  const scope = currentScope();
+  return scope ? runInScope({ ...scope, keyPrefix: `${key}/` }, callback) : callback();
+}
+
+/** The journal's key for one that the running code gives. */
+export function fullKey(key: string): string {
+  const prefix = currentScope()?.keyPrefix;
+  return prefix ? prefix + key : key;
 }
 
 /**

@@ -1,11 +1,11 @@
 import { backoff } from "./backoff.js";
 import type { Request } from "./delivery.js";
-import { StepTimeout } from "./errors.js";
+import { Interrupted, StepTimeout } from "./errors.js";
 import type { Execution } from "./execution.js";
 import type { Entry, JournalRecord } from "./journal.js";
 import { parse } from "./json.js";
 import { LONGEST_TIMER, onAbort } from "./platform.js";
-import { LONGEST_PAUSE_MS, permanentIn, reportOf, retryDelayMs } from "./report.js";
+import { guarded, LONGEST_PAUSE_MS, permanentIn, reportOf, retryDelayMs } from "./report.js";
 import { hintOf } from "./revival.js";
 import { runInScope } from "./scope.js";
 import { encode } from "./stored.js";
@@ -99,11 +99,17 @@ export class Steps {
       const tries = Math.min((sync.journal.latest(key)?.tries ?? 0) + 1, 1000);
       const record = { key, tries, seconds: (performance.now() - beganAt) / 1000, inside: request.within?.key };
       if ("value" in outcome) this.#recordResult(record, outcome.value);
-      else if (!lease.signal.aborted) this.#recordFailure(record, outcome.error, options.retry);
+      else if (!this.#wasCutShort(outcome.error)) this.#recordFailure(record, outcome.error, options.retry);
     } finally {
       this.#active.delete(key);
       execution.wake();
     }
+  }
+
+  /** Whether a try threw only because the run is ending. */
+  #wasCutShort(thrown: unknown): boolean {
+    const { pass, hasFailed } = this.#execution;
+    return pass.lease.signal.aborted || (hasFailed && guarded(() => thrown instanceof Interrupted, false));
   }
 
   /** Resolves when the function has ended or run out of time, and never rejects. */
@@ -113,6 +119,7 @@ export class Steps {
     const own = timeoutMs < LONGEST_TIMER ? new AbortController() : undefined;
     const current: Try = { execution, key, signal: own?.signal ?? outer, requests: [], blockedOn: 0, state: "running" };
     this.#active.set(key, current);
+    execution.pass.output.beginTry(key);
     return new Promise((resolve) => {
       const end = (outcome: TryOutcome) => {
         if (current.state !== "running") return;

@@ -1,6 +1,6 @@
 import { PermanentError } from "./errors.js";
 import type { Host } from "./host.js";
-import type { Entry, Journal, JournalRecord } from "./journal.js";
+import { type Entry, isOutput, type Journal, type JournalRecord } from "./journal.js";
 import { stringify } from "./json.js";
 import { type HeldLease, isRefusal } from "./lease.js";
 import type { JournalEntry, JournalHead, JournalPage } from "./models.js";
@@ -9,6 +9,8 @@ import { nextTurn, onAbort, sleep, Wakeup } from "./platform.js";
 const BATCH_RECORDS = 1000;
 const BATCH_BYTES = 4 << 20;
 const POLL_SECONDS = 30;
+// The least time between two calls that hold only chunks, resets and usage.
+const OUTPUT_INTERVAL_MS = 100;
 
 interface Outgoing {
   record: JournalRecord;
@@ -46,6 +48,9 @@ export class JournalSync {
   /** How many records must be answered before a step may run, and the steps that wait for that. */
   #barrier = 0;
   readonly #behindBarrier: { count: number; proceed(): void }[] = [];
+  /** When a call that holds only output may begin. */
+  #outputDueAt = 0;
+  #outputRefused = false;
 
   constructor(host: Host, lease: HeldLease, journal: Journal, head: JournalHead, listener: SyncListener) {
     this.#host = host;
@@ -103,6 +108,12 @@ export class JournalSync {
     this.#sender.notify();
   }
 
+  /** Sends the queued output without waiting for more. */
+  flush(): void {
+    this.#outputDueAt = 0;
+    this.#sender.notify();
+  }
+
   /** Resolves once each settle, close and undo record so far is stored. It is undefined if they are. */
   barrier(): Promise<void> | undefined {
     if (this.#answered >= this.#barrier) return undefined;
@@ -118,8 +129,15 @@ export class JournalSync {
       if (this.#queue.length === 0) await this.#sender.wait();
       // The records of one Promise.all then share a call.
       await nextTurn();
-      const batch = this.#takeBatch();
-      if (batch.length === 0) continue;
+      const count = this.#nextBatchSize();
+      if (count === 0) continue;
+      const pauseMs = this.#outputDueAt - performance.now();
+      if (pauseMs > 0 && this.#mayWait(count)) {
+        await this.#sender.wait(pauseMs);
+        continue;
+      }
+      const batch = this.#queue.splice(0, count).map(({ record }) => record);
+      if (batch.some(isOutput) && !this.#host.probe) this.#outputDueAt = performance.now() + OUTPUT_INTERVAL_MS;
       await this.#append(batch);
       this.#answered += batch.length;
       while (this.#behindBarrier[0] && this.#behindBarrier[0].count <= this.#answered) this.#behindBarrier.shift()?.proceed();
@@ -128,7 +146,7 @@ export class JournalSync {
     }
   }
 
-  #takeBatch(): JournalRecord[] {
+  #nextBatchSize(): number {
     let count = 0;
     let bytes = 0;
     for (const next of this.#queue) {
@@ -136,10 +154,18 @@ export class JournalSync {
       if (count === BATCH_RECORDS || (count > 0 && bytes > BATCH_BYTES)) break;
       count++;
     }
-    return this.#queue.splice(0, count).map(({ record }) => record);
+    return count;
   }
 
-  async #append(records: JournalRecord[]): Promise<void> {
+  /** Whether the next batch has room for more, and holds nothing that the handler waits on. */
+  #mayWait(count: number): boolean {
+    return count === this.#queue.length && count < BATCH_RECORDS && this.#queue.every(({ record }) => isOutput(record));
+  }
+
+  async #append(batch: JournalRecord[]): Promise<void> {
+    // Readers must not get a stream with a hole in it.
+    const records = this.#outputRefused ? batch.filter((record) => !isOutput(record)) : batch;
+    if (records.length === 0) return;
     let page: JournalPage;
     try {
       const { server } = this.#host;
@@ -148,8 +174,12 @@ export class JournalSync {
     } catch (error) {
       if (!isRefusal(error)) throw error;
       const [only] = records;
-      if (only && records.length === 1) this.#listener.refused(refusalOf(only, error));
-      else for (const record of records) await this.#append([record]);
+      if (only && records.length === 1) {
+        this.#outputRefused ||= isOutput(only);
+        this.#listener.refused(refusalOf(only, error));
+      } else {
+        for (const record of records) await this.#append([record]);
+      }
       return;
     }
     this.soonDueAt = undefined;
@@ -219,6 +249,8 @@ function keyOf(record: JournalRecord): string {
 }
 
 function refusalOf(record: JournalRecord, error: Error): PermanentError {
+  if (record.kind === "usage") return new PermanentError("invalid_usage", `the handler's usage was refused: ${error.message}`);
+  if (isOutput(record)) return new PermanentError("invalid_chunk", `a chunk was refused: ${error.message}`);
   if (record.wait) return new PermanentError("invalid_wait", `the wait "${record.wait.key}" was refused: ${error.message}`);
   const what = record.kind === "step" ? "result of step" : `${record.kind} record of`;
   return new PermanentError("invalid_checkpoint", `the ${what} "${keyOf(record)}" was refused: ${error.message}`);

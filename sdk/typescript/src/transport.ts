@@ -80,6 +80,7 @@ export class Transport {
 
   async call<T>(operation: Operation, args: Arguments): Promise<T> {
     const call = new Call(this.#settings, operation, args);
+    call.setHeader("accept", "application/json");
     return this.#retry(call, async (exchange, response) => {
       const text = await exchange.network(() => response.text());
       exchange.close();
@@ -123,7 +124,9 @@ export class Transport {
           if (event === "end") return;
           call.progressed();
           call.setHeader("last-event-id", id);
-          if (data !== undefined) yield this.#parse(data);
+          if (data === undefined) continue;
+          // An event with a name has it, and its id, outside its data.
+          yield event === undefined ? this.#parse(data) : ({ ...this.#parse<object>(data), event, id } as T);
         }
         throw call.broken("the stream closed before its end");
       } catch (error) {

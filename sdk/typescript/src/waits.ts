@@ -7,6 +7,7 @@ import { onAbort } from "./platform.js";
 import { encode } from "./stored.js";
 
 const MOST_OPEN_CHILDREN = 100;
+const MOST_PENDING = 1000;
 // The inputs of a fan-out go in shares of about this many characters.
 const SHARE_CHARS = 1 << 20;
 // A handler that is on its way to throwing closes waits as it unwinds. Those closings must not be stored.
@@ -32,6 +33,8 @@ export class Waits {
   readonly #openChildren = new Set<string>();
   /** The children that wait for their turn, each with the JSON of its wait. */
   readonly #heldChildren = new Map<Request, string[]>();
+  /** The waits for events that the handler has asked for and has not been given. */
+  readonly #owedEvents = new Set<string>();
 
   constructor(execution: Execution) {
     this.#execution = execution;
@@ -46,6 +49,7 @@ export class Waits {
           `wait "${key}" is inside step "${outer}", which runs again from its start after the wait: move the wait out of the step`,
         );
       }
+      if (source === "event") this.#owedEvents.add(key);
       if (signal?.aborted) return this.#giveUp(request, signal.reason);
       const forget = onAbort(signal, () => this.#giveUp(request, signal?.reason));
       if (source) this.expecting++;
@@ -69,6 +73,17 @@ export class Waits {
   /** The server has ended the wait or the step with this key. */
   ended(key: string): void {
     if (this.#openChildren.delete(key)) this.#openHeldChildren();
+  }
+
+  /** The handler has been given the outcome of the wait or the step with this key. */
+  given(key: string): void {
+    this.#owedEvents.delete(key);
+  }
+
+  /** The waits that may hold an event which the handler never got. */
+  pendingEvents(): string[] {
+    const { journal } = this.#execution.pass.sync;
+    return [...this.#owedEvents].filter((key) => journal.outcome(key)?.kind !== "closed").slice(0, MOST_PENDING);
   }
 
   sendClosings(): void {

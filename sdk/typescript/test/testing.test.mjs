@@ -12,6 +12,10 @@ const DAY = 86_400_000;
 const form = { type: "object", properties: { ok: { type: "boolean" } } };
 const throwing = (error) => () => Promise.reject(error);
 
+/** The chunks of a scenario's stream that no later reset names. */
+const standing = (events) =>
+  events.filter((event, i) => !event.startsWith("reset ") && !events.includes(`reset ${event.split(" ")[1]}`, i));
+
 describe("the journal's scenarios hold on the test kit", () => {
   const folder = mkdtempSync(join(tmpdir(), "tenure-"));
   after(() => rmSync(folder, { recursive: true }));
@@ -24,6 +28,7 @@ describe("the journal's scenarios hold on the test kit", () => {
       const got = await simulate(handler, { log: log.path }, { ...options, ...kit, children: handlers });
       // Only a server can show the traffic, the leases, and how many children were open at once.
       const { fetched_under, leases, children_at_once, lasts = 0, error, ...exact } = { status: "succeeded", ...want };
+      if (exact.stream) exact.stream = standing(exact.stream);
       const seen = {
         ...got,
         effects: log.lines().join(" "),
@@ -31,6 +36,8 @@ describe("the journal's scenarios hold on the test kit", () => {
         checkpoints: got.checkpoints.map(({ key }) => key),
         tries: Object.fromEntries(got.checkpoints.map(({ key, tries }) => [key, tries])),
         children: got.children.map(({ status }) => status).sort(),
+        stream: got.chunks.map(({ stream, step, data }) => `${stream} ${step ?? "-"} ${JSON.stringify(data)}`),
+        step_usage: Object.fromEntries(got.checkpoints.flatMap(({ key, usage }) => (usage.tokens ? [[key, usage]] : []))),
       };
       assert.deepEqual(Object.fromEntries(Object.keys(exact).map((field) => [field, seen[field]])), exact);
       for (const [field, text] of Object.entries(error ?? {})) assert.match(got.error[field], new RegExp(text));
@@ -40,6 +47,44 @@ describe("the journal's scenarios hold on the test kit", () => {
 });
 
 describe("the test kit", () => {
+  test("says who answered, once the handler has the answer", async () => {
+    const job = async (ctx) => {
+      const before = ctx.answeredBy("a");
+      await ctx.askAll(["a", "b", "c"].map((key) => ({ key, message: "OK?", schema: form, timeoutMs: DAY })));
+      return [before, ...["a", "b", "c"].map((key) => ctx.answeredBy(key))];
+    };
+    const given = { answers: { a: { ok: true }, b: null }, answeredBy: { a: "grace" } };
+    assert.deepEqual(await run(job, null, given), [null, "grace", "tester", null]);
+  });
+
+  test("gives the input of a continueAs, after which nothing counts", async () => {
+    let unwound = false;
+    const { result, continuedAs, chunks, checkpoints } = await simulate(async (ctx) => {
+      ctx.step("in-flight", () => delay(5));
+      try {
+        ctx.continueAs({ turn: 21 });
+      } catch {
+        ctx.write("late");
+        await ctx.step("after", () => {}).catch(() => delay(5));
+        unwound = true;
+      }
+      return "ignored";
+    });
+    assert.deepEqual([result, continuedAs, chunks, unwound], [null, { input: { turn: 21 } }, [], true]);
+    assert.deepEqual(
+      checkpoints.map(({ key }) => key),
+      ["in-flight"],
+    );
+  });
+
+  for (const [code, job] of [
+    ["invalid_continuation", (ctx) => ctx.step("inside", () => ctx.continueAs(1)).catch(() => "caught")],
+    ["invalid_chunk", (ctx) => ctx.write(new Uint8Array(1))],
+    ["invalid_usage", (ctx) => ctx.usage({ usd: Number.NaN })],
+  ]) {
+    test(`fails a run with ${code}`, () => assert.rejects(run(job), { code }));
+  }
+
   test("spaces the turns of each throttle by their costs", async () => {
     const { elapsedMs } = await simulate(async (ctx) => {
       for (const cost of [30, 15, 60]) await ctx.throttle(`turn-${cost}`, "tokens", { limit: 60, perMs: 4 * DAY, cost });

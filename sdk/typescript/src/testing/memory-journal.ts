@@ -72,7 +72,7 @@ export class MemoryJournal {
       for (const [place, value] of forecast.parts?.entries() ?? []) {
         this.#put({ key: `${wait.key}\x1f${place}`, kind: "part", inside: wait.key, place, value });
       }
-      this.#end(wait, forecast.value);
+      this.#end(wait, forecast.value, forecast.answeredBy);
     }
   }
 
@@ -127,9 +127,9 @@ export class MemoryJournal {
     return at;
   }
 
-  #end({ key, inside, failed_tries }: Wait, value: unknown): void {
+  #end({ key, inside, failed_tries }: Wait, value: unknown, answered_by?: string): void {
     this.waits.delete(key);
-    this.#put(failed_tries ? { key, kind: "retry", tries: failed_tries } : { key, kind: "value", value, inside });
+    this.#put(failed_tries ? { key, kind: "retry", tries: failed_tries } : { key, kind: "value", value, inside, answered_by });
   }
 
   #put(entry: Omit<JournalEntry, "seq">): void {

@@ -1,17 +1,20 @@
 import type { HandlerOptions } from "../handler.js";
 import type { LeaseServer } from "../host.js";
+import { isOutput } from "../journal.js";
 import type * as models from "../models.js";
 import type { JournalLease } from "../pass.js";
 import { onAbort } from "../platform.js";
 import type { CallOptions, UploadOptions } from "../request.js";
 import { type Content, prepareUpload } from "../upload.js";
 import type { MemoryJournal } from "./memory-journal.js";
+import { MemoryOutput } from "./memory-output.js";
 
 /** How a run ends. */
 export interface End {
   status: "succeeded" | "failed";
   result: unknown;
   error: models.RunError | null;
+  continuedAs: { input: unknown } | null;
 }
 
 /** Stands in for the server, for one run. */
@@ -25,6 +28,7 @@ export class MemoryServer implements LeaseServer {
   /** What kept a record from being stored, which is a fault of the test. */
   fault: { error: unknown } | undefined;
   readonly artifacts = new Map<string, Blob>();
+  readonly output = new MemoryOutput();
   readonly #journal: MemoryJournal;
   readonly #options: HandlerOptions;
   #undoDeclared = false;
@@ -64,7 +68,13 @@ export class MemoryServer implements LeaseServer {
       checkpoints: {},
       large_checkpoints: [],
       traceparent: "",
-      journal: { seq, open_waits: [...waits.keys()], undo_declared: this.#undoDeclared, undoing: this.undoing },
+      journal: {
+        seq,
+        open_waits: [...waits.keys()],
+        undo_declared: this.#undoDeclared,
+        undoing: this.undoing,
+        ...this.output.head(),
+      },
     };
   }
 
@@ -73,6 +83,7 @@ export class MemoryServer implements LeaseServer {
       for (const record of records) {
         if (record.kind === "undo") this.#undoDeclared = true;
         else if (record.kind === "restart") this.attempt = 1;
+        else if (isOutput(record)) this.output.store(record, this.#journal.seq);
         else await this.#journal.store(record);
       }
     } catch (error) {
@@ -124,10 +135,11 @@ export class MemoryServer implements LeaseServer {
     return { status: "waiting" };
   }
 
-  async completeLease({ result = null }: models.CompleteLeaseParams): Promise<models.LeaseOutcome> {
+  async completeLease({ result = null, continue_as }: models.CompleteLeaseParams): Promise<models.LeaseOutcome> {
     // The last step is replayed too.
     if (this.hasNewEntries) return { status: "queued" };
-    this.end = this.#undoingFor ?? { status: "succeeded", result, error: null };
+    const continuedAs = continue_as ? { input: continue_as.input } : null;
+    this.end = this.#undoingFor ?? { status: "succeeded", result, error: null, continuedAs };
     return this.end;
   }
 
@@ -141,6 +153,7 @@ export class MemoryServer implements LeaseServer {
     const journal = this.#journal;
     const struck = journal.strike(strike);
     this.struck = struck.map(({ key }) => key);
+    if (struck[0]) this.output.doubtFrom(struck[0].seq);
     const onlyReplayed = struck.some(({ key, seq }) => key === error.step && seq <= this.#attemptBeganAtSeq);
     this.#attemptBeganAtSeq = journal.seq;
     if (retryable && !this.undoing && (onlyReplayed || this.attempt < maxAttempts)) {
@@ -149,7 +162,7 @@ export class MemoryServer implements LeaseServer {
       if (!onlyReplayed) this.attempt++;
       return { status: "queued" };
     }
-    const end: End = this.#undoingFor ?? { status: "failed", result: null, error };
+    const end: End = this.#undoingFor ?? { status: "failed", result: null, error, continuedAs: null };
     if (this.undoing || !this.#undoDeclared) {
       this.end = end;
       return end;

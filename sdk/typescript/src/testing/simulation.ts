@@ -6,15 +6,12 @@ import type { RunError } from "../models.js";
 import { Pass } from "../pass.js";
 import { randomHex } from "../platform.js";
 import { MemoryJournal } from "./memory-journal.js";
+import { type Chunk, sumOf, type Usage } from "./memory-output.js";
 import { MemoryServer } from "./memory-server.js";
-import { type ChildEnd, World } from "./world.js";
+import { type ChildEnd, type Givens, World } from "./world.js";
 
 /** What is given to a run under test, beside the options that its handler is served with. */
-export interface TestOptions extends HandlerOptions {
-  /** By the question's key. Null declines. */
-  answers?: Record<string, unknown> | undefined;
-  /** The payloads of each name's events. All are there from the start, in this order. */
-  events?: Record<string, unknown[]> | undefined;
+export interface TestOptions extends HandlerOptions, Givens {
   /** By the handler's name: its function or a stand-in, alone or with options of its own. */
   children?: Record<string, HandlerFunction<never> | (TestOptions & { handler: HandlerFunction<never> })> | undefined;
   /** How often time may be moved on, so that a handler which polls for ever fails. 1,000 by default. */
@@ -36,7 +33,13 @@ export interface TestRun<Result = unknown> {
   /** Of virtual time. */
   elapsedMs: number;
   /** The steps and waits that are over, in the order that they ended. Only a step has tries. */
-  checkpoints: { key: string; value: unknown; tries: number | undefined }[];
+  checkpoints: { key: string; value: unknown; tries: number | undefined; usage: Usage }[];
+  /** What a reader is left with: the chunks of all streams, less those of tries that were repeated. */
+  chunks: Chunk[];
+  /** With that of its children. */
+  usage: Usage;
+  /** Set if the handler called continueAs. The successor is not run. */
+  continuedAs: { input: unknown } | null;
   /** In the order that they were started. */
   children: TestRun[];
   artifacts: Map<string, Blob>;
@@ -68,9 +71,8 @@ export class Simulation implements Probe {
   #skips = 0;
 
   constructor(options: TestOptions) {
-    const { answers = {}, events = {} } = options;
     this.#options = options;
-    this.#journal = new MemoryJournal(new World(answers, events, (name, input) => this.#startChild(name, input)));
+    this.#journal = new MemoryJournal(new World(options, (name, input) => this.#startChild(name, input)));
     this.#server = new MemoryServer(this.#journal, options);
   }
 
@@ -125,7 +127,9 @@ export class Simulation implements Probe {
       thrown: server.end.status === "failed" ? this.#thrown : undefined,
       attempt: server.attempt,
       elapsedMs: this.#journal.now,
-      checkpoints: entries.map(({ key, value = null, tries }) => ({ key, value, tries })),
+      checkpoints: entries.map(({ key, value = null, tries }) => ({ key, value, tries, usage: server.output.usage(key) })),
+      chunks: server.output.chunks,
+      usage: sumOf([server.output.usage(), ...this.#children.map(({ usage }) => usage)]),
       children: this.#children,
       artifacts: server.artifacts,
     };
@@ -166,7 +170,9 @@ export class Simulation implements Probe {
     const { handler, ...options } = typeof given === "function" ? { handler: given } : given;
     try {
       const child = await new Simulation({ children, bigIntegers, logger, ...options }).run(handler, input);
-      const { id: run_id, status, result, error, elapsedMs } = child;
+      const { id: run_id, status, result, error, elapsedMs, continuedAs } = child;
+      if (continuedAs)
+        throw new Error(`the child "${name}" continues as a successor, which the test kit does not run: give a stand-in`);
       this.#children.push(child);
       return { outcome: { run_id, status, result, error }, elapsedMs };
     } catch (error) {

@@ -10,7 +10,7 @@ export interface ChildEnd {
 export type StartChild = (handler: string, input: unknown) => Promise<ChildEnd | string>;
 
 /** What a test has given for a wait: its outcome and how long that takes to come, or else what is missing. */
-export type Forecast = { afterMs: number; value: unknown; parts?: unknown[] } | { missing: string };
+export type Forecast = { afterMs: number; value: unknown; parts?: unknown[]; answeredBy?: string } | { missing: string };
 
 export interface Event {
   /** The order of arrival. */
@@ -19,14 +19,26 @@ export interface Event {
   payload: unknown;
 }
 
+/** What a test gives a run from outside. */
+export interface Givens {
+  /** By the question's key. Null declines. */
+  answers?: Record<string, unknown> | undefined;
+  /** Who answers, by the question's key. "tester" by default. */
+  answeredBy?: Record<string, string> | undefined;
+  /** The payloads of each name's events. All are there from the start, in this order. */
+  events?: Record<string, unknown[]> | undefined;
+}
+
 /** What is outside a run under test: the answers, the events and the children. */
 export class World {
   readonly #answers: Record<string, unknown>;
+  readonly #answeredBy: Map<string, string>;
   readonly #startChild: StartChild;
   #inbox: Event[];
 
-  constructor(answers: Record<string, unknown>, events: Record<string, unknown[]>, startChild: StartChild) {
+  constructor({ answers = {}, answeredBy = {}, events = {} }: Givens, startChild: StartChild) {
     this.#answers = answers;
+    this.#answeredBy = new Map(Object.entries(answeredBy));
     this.#startChild = startChild;
     const all = Object.entries(events).flatMap(([name, payloads]) => {
       if (!Array.isArray(payloads)) throw new TypeError(`events.${name} must be an array, with a payload for each event`);
@@ -64,7 +76,8 @@ export class World {
       if (!Object.hasOwn(this.#answers, key))
         return { missing: `the answer to "${key}" (${question.message}): give it in answers` };
       const payload = this.#answers[key];
-      return { afterMs: 0, value: payload === null ? { declined: true } : { payload } };
+      const answeredBy = this.#answeredBy.get(key) ?? "tester";
+      return { afterMs: 0, value: payload === null ? { declined: true } : { payload }, answeredBy };
     }
     if (child) {
       const end = await this.#startChild(child.handler, child.input);
