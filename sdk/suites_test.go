@@ -30,7 +30,11 @@ func TestTypeScript(t *testing.T) {
 	t.Parallel()
 	const folder = "sdk/typescript/test"
 	suite(t, filepath.Join(NodeProject(t, folder, journalFolder), folder)+"/", ".test.mjs", func(t *testing.T, env []string, file string) *exec.Cmd {
-		return Node(t, env, "--test", "--test-reporter=spec", "--test-timeout=300000", file)
+		node := Node
+		if filepath.Base(file) == "ai.test.mjs" {
+			node = Node22
+		}
+		return node(t, env, "--test", "--test-reporter=spec", "--test-timeout=300000", file)
 	})
 }
 

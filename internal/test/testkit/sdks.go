@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 
@@ -52,10 +54,18 @@ func NodeProject(t testing.TB, folders ...string) string {
 	defer lock.Close()
 	for _, folder := range folders {
 		if _, err := os.Stat(filepath.Join(dir, folder)); err != nil {
-			Check(t, os.CopyFS(filepath.Join(dir, folder), os.DirFS(Root(folder))))
+			Check(t, os.CopyFS(filepath.Join(dir, folder), withoutNodeModules{os.DirFS(Root(folder))}))
 		}
 	}
 	return dir
+}
+
+// withoutNodeModules hides what was installed to run an example from the checkout, which would shadow the tarball.
+type withoutNodeModules struct{ fs.FS }
+
+func (w withoutNodeModules) ReadDir(name string) ([]fs.DirEntry, error) {
+	entries, err := fs.ReadDir(w.FS, name)
+	return slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.Name() == "node_modules" }), err
 }
 
 func python() string { return Root(".tools", "python", "bin", "python") }
@@ -96,8 +106,13 @@ func installTarball(dir string) error {
 	if err := runIn(dir, "npm", "install", "--offline", "--no-audit", "--no-fund", cmp.Or(dist(), ".")+"/tenure-"+version.Number+".tgz"); err != nil {
 		return err
 	}
-	// The package does not depend on zod, but its tests and the manual use it as a user would.
-	return os.Symlink(Root("sdk", "typescript", "node_modules", "zod"), filepath.Join(dir, "node_modules", "zod"))
+	// The package does not depend on these, but its tests, the examples and the manual use them as a user would.
+	for _, name := range []string{"zod", "ai", "@ai-sdk"} {
+		if err := os.Symlink(Root("sdk", "typescript", "node_modules", name), filepath.Join(dir, "node_modules", name)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func runIn(dir string, args ...string) error {
