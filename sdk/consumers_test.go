@@ -30,6 +30,13 @@ func TestConsumersPassTscForNodeAndForBrowsers(t *testing.T) {
 	tsc(t, "--noEmit", "--lib", "es2022,dom", consumer)
 }
 
+func TestAISDKConsumersPassTsc(t *testing.T) {
+	t.Parallel()
+	NodeProject(t, "sdk/typescript/test", "examples/typescript")
+	tsc(t, "--noEmit", "--skipLibCheck", "--allowImportingTsExtensions", "--types", "node", "--typeRoots", Root("sdk/typescript/node_modules/@types"),
+		"sdk/typescript/test/ai-consumer.ts", "examples/typescript/support.ts")
+}
+
 func TestExamplesRefundAnOrder(t *testing.T) {
 	t.Parallel()
 	// With -S, Python sees the standard library and the wheel, and no other package.
