@@ -50,7 +50,9 @@ function follow(after = "", paragraphs = new Map()) {
 
 async function showQuestions() {
   for (; ; await pause()) {
-    const run = await call(`${runId}?latest=true&until=question&wait_seconds=${question.hidden ? 30 : 0}`).catch((error) => error);
+    const run = await call(`${runId}?latest=true&until=question&wait_seconds=${question.hidden ? 30 : 0}`).catch(
+      (error) => error,
+    );
     const open = run.waiting?.[0];
     question.hidden = !open;
     if (run.ended_at || run.retryable === false) return;
@@ -58,7 +60,9 @@ async function showQuestions() {
     question.onclick = ({ target }) => {
       if (!target.value) return;
       question.hidden = true;
-      call(`${run.id}/answers`, { question_id: open.key, action: "accept", payload: { approved: target.value === "yes" } }).catch(report);
+      call(`${run.id}/answers`, { question_id: open.key, action: "accept", payload: { approved: target.value === "yes" } }).catch(
+        report,
+      );
     };
   }
 }
