@@ -42,6 +42,8 @@ export class Execution {
   interrupted = false;
   /** Who answered each question that the function has been given the outcome of. */
   readonly answerers = new Map<string, string>();
+  /** The highest seq of the entries that the function was given before it ended. */
+  lastGiven = 0;
   readonly #mode: Mode;
   readonly #pacing = new Pacing();
   readonly #wakeup = new Wakeup();
@@ -240,6 +242,7 @@ export class Execution {
     const { pass } = this;
     this.delivery.remove(request);
     this.#pacing.delivered(request.kind === "wait");
+    if (!this.#outcome) this.lastGiven = Math.max(this.lastGiven, entry.seq);
     if (entry.kind === "closed") {
       this.failures.closed(entry.key);
       request.reject(new DOMException(`the wait "${entry.key}" was closed on an earlier pass`, "AbortError"));

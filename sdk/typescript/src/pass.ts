@@ -180,9 +180,10 @@ export class Pass {
     try {
       if (ending.kind === "waiting") return await lease.call((ref, o) => server.parkLease({ ...ref, after: ending.after }, o));
       const end = ending.kind === "returned" ? { result: ending.result } : { continue_as: { input: ending.input } };
-      const keys = this.#current.waits.pendingEvents();
+      const keys = this.#main.waits.pendingEvents();
       const pending = keys.length > 0 ? keys : undefined;
-      return await lease.call((ref, o) => server.completeLease({ ...ref, ...end, pending }, o));
+      const delivered = Math.max(this.#main.lastGiven, this.#current.lastGiven);
+      return await lease.call((ref, o) => server.completeLease({ ...ref, ...end, pending, delivered }, o));
     } catch (error) {
       if (!isRefusal(error)) throw error;
       const [code, what] = REFUSALS[ending.kind];

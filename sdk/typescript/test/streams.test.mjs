@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as delay } from "node:timers/promises";
 import { Client } from "tenure";
-import { faulty, gather, latch, start } from "./kit.mjs";
+import { faulty, gather, latch, start, waitsOf } from "./kit.mjs";
 
 test("a run's token follows its stream across broken connections, and opens no other run", async (t) => {
   let tries = 0;
@@ -56,4 +56,16 @@ test("a start with a key joins the open run, which gets its event", async (t) =>
   said.open();
   assert.deepEqual([second.id, second.joined], [first.id, true]);
   assert.deepEqual(await client.waitForResult(first.id), ["hello", "bye"]);
+});
+
+test("an event that the last pass never asked for goes to a successor", async (t) => {
+  let deafRun;
+  const { client } = await start(t, (ctx, input) => (input && ctx.runId !== deafRun ? ctx.waitForEvent("say") : "unheard"));
+  const conversation = { handler: "job", input: true, key: "customer-17" };
+  const { id } = await client.startRun(conversation);
+  await waitsOf(client, id);
+  deafRun = id;
+  await client.startRun({ ...conversation, event: { name: "say", payload: "hello" } });
+  const { result, continued_as } = await client.waitForRun(id);
+  assert.deepEqual([result, await client.waitForResult(continued_as)], ["unheard", "hello"]);
 });
