@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
 
 	"github.com/tenure/tenure/internal/admin/maintenance"
@@ -68,10 +69,15 @@ func (a *Activities) work(ctx context.Context, work workflows.Work) (workflows.N
 	}}); err != nil {
 		return workflows.Next{}, err
 	}
-	if service.next == nil {
+	if service.end == nil {
 		return workflows.Next{}, fmt.Errorf("lease %d was lost", work.Number)
 	}
-	return *service.next, nil
+	if failure := service.end.Failure; failure != nil {
+		// The run's history has it, and a benign error stays out of this process's log.
+		return workflows.Next{}, temporal.NewApplicationErrorWithOptions(failure.Message, failure.Code,
+			temporal.ApplicationErrorOptions{Category: temporal.ApplicationErrorCategoryBenign})
+	}
+	return service.end.Next, nil
 }
 
 // keepAlive tells Temporal that an activity lives, until stop is called. It
@@ -95,7 +101,7 @@ func keepAlive(ctx context.Context, every time.Duration) (stop func()) {
 type direct struct {
 	runs   *runs.Service
 	tenant string
-	next   *workflows.Next
+	end    *runs.Ending
 }
 
 // urgent keeps a job's own queries from holding up its lease.
@@ -138,7 +144,7 @@ func (d *direct) Release(ctx context.Context, in protocol.Ref) (protocol.LeaseOu
 
 func (d *direct) ended(e runs.Ending, err error) (protocol.LeaseOutcome, error) {
 	if err == nil {
-		d.next = &e.Next
+		d.end = &e
 	}
 	return e.LeaseOutcome, err
 }

@@ -29,6 +29,9 @@ type Config struct {
 	Preview bool
 	// Mounts are served at their paths, for authenticated callers only.
 	Mounts map[string]http.Handler
+	// Console, if set, is served under ConsolePath. It authenticates its visitors, and guards its own forms.
+	Console     http.Handler
+	ConsolePath string
 	// Hosts are the names that the server answers to. With none listed, it answers to any.
 	Hosts []string
 	// Origins are the web pages that may call it, or *.
@@ -46,11 +49,19 @@ func New(config Config) http.Handler {
 	router := gin.New()
 	router.HandleMethodNotAllowed = true
 	router.RedirectTrailingSlash = false
-	router.Use(f.correlate, f.limitHeaders, f.checkHost, f.checkOrigin)
+	router.Use(f.correlate, f.limitHeaders, f.checkHost)
+	if f.Console != nil { // No other origin gets it, whatever Origins allows.
+		router.Any(f.ConsolePath, gin.WrapH(f.Console))
+		router.Any(f.ConsolePath+"/*page", gin.WrapH(f.Console))
+	}
+	router.Use(f.checkOrigin)
 	router.NoRoute(func(c *gin.Context) {
 		advice := "/docs lists them"
 		if strings.HasPrefix(c.Request.URL.Path, "/mcp") {
 			advice = "/mcp is served with --mcp, and /mcp/legacy with --mcp-legacy"
+		}
+		if f.ConsolePath != "" && strings.HasPrefix(c.Request.URL.Path+"/", f.ConsolePath+"/") {
+			advice = "the console is served with --ui"
 		}
 		f.refuse(c, problem.NotFound("there is no such route: %s", advice))
 	})

@@ -1,14 +1,15 @@
 // Package ledger admits evaluations and decides which procedures are active.
 //
 // A receipt is never changed. Only an accepted one moves a procedure's statistics,
-// and it does so in the transaction that stores it. Every outcome and decision
-// comes from one pure function, standing.advance.
+// and it does so in the transaction that stores it. Every outcome, and every decision
+// but a person's withdrawal, comes from one pure function, standing.advance.
 //
 // It is part of the tenure program, and not a Go API for users.
 package ledger
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"slices"
 	"time"
@@ -21,6 +22,9 @@ import (
 
 // Service keeps the ledgers of all tenants.
 type Service struct {
+	// RequireUpgraded refuses, during an upgrade, what the older processes would lose.
+	RequireUpgraded func(context.Context) error
+
 	db        *pgxpool.Pool
 	snapshots *lru.Cache[ProcedureRef, snapshot]
 }
@@ -28,7 +32,7 @@ type Service struct {
 // New returns the service.
 func New(db *pgxpool.Pool) *Service {
 	snapshots, _ := lru.New[ProcedureRef, snapshot](keptSnapshots) // Only a size below 1 fails.
-	return &Service{db, snapshots}
+	return &Service{db: db, snapshots: snapshots}
 }
 
 // The limits on texts, as the maxBytes tags repeat them.

@@ -50,6 +50,12 @@ func (s *Service) Operations() []*op.Operation {
 			Summary: "List procedures in the order of their ids.",
 		}, s.queryProcedures),
 		op.Define(op.Spec{
+			ID: "suspend_procedure", Route: "POST /v1/ledger/procedures/suspend",
+			Needs: authz.PolicyAdmin, Effect: op.Idempotent,
+			Summary:     "Withdraw an active procedure for good.",
+			Description: "Its decisions keep who did so and why. One that is already suspended stays as it is.",
+		}, s.suspend),
+		op.Define(op.Spec{
 			ID: "admit_evaluation", Route: "POST /v1/ledger/admissions",
 			Needs: authz.ProcedureEvaluate, Effect: op.Idempotent, MCP: op.OptInTool,
 			Summary: "Submit the scores of a procedure and its baseline on one held-out case.",

@@ -148,9 +148,11 @@ type Trial struct {
 
 // ProcedureDecision is a change of state.
 type ProcedureDecision struct {
-	From       State     `json:"from" enum:"Candidate,Active"`
-	To         State     `json:"to" enum:"Active,Rejected,Suspended"`
-	Reason     string    `json:"reason"`
-	CaseID     string    `json:"case_id"`
-	RecordedAt time.Time `json:"recorded_at"`
+	From       State       `json:"from" enum:"Candidate,Active"`
+	To         State       `json:"to" enum:"Active,Rejected,Suspended"`
+	Reason     string      `json:"reason"`
+	CaseID     string      `json:"case_id" doc:"Empty if a person withdrew the procedure."`
+	RecordedAt time.Time   `json:"recorded_at"`
+	Actor      authz.Actor `json:"actor,omitzero" doc:"Who withdrew it."`
+	Note       string      `json:"note,omitzero" doc:"Why, in their words."`
 }

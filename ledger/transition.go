@@ -69,7 +69,7 @@ func (s standing) advance(b *binding, sub *Submission, evidenceAccepted bool, at
 		OverBudget:  *sub.CandidateCostUnits > p.MaxCostUnits || *sub.CandidateLatencyMS > p.MaxLatencyMS,
 	}
 	if to, reason := s.count(p, sub.Phase, r.trial); to != s.state {
-		s.decisions = append(slices.Clip(s.decisions), ProcedureDecision{s.state, to, reason, sub.CaseID, at})
+		s.decisions = append(slices.Clip(s.decisions), ProcedureDecision{From: s.state, To: to, Reason: reason, CaseID: sub.CaseID, RecordedAt: at})
 		s.state = to
 		if to == Active {
 			s.rank = s.rankAt(p, at)

@@ -36,14 +36,21 @@ func (s *Service) verify(ctx context.Context, c *op.Call, in OnProcedure) (Proce
 		if bound := r.stored.lowerBound; bound != nil && r.stored.policy.Algorithm == AnytimeBetting {
 			r.below, r.above = newProbe(*bound-tolerance), newProbe(*bound+tolerance)
 		}
+		withdrawn, err := readWithdrawal(ctx, tx, r.stored.number)
+		if err != nil {
+			return err
+		}
 		rows, _ := tx.Query(ctx, `
 			SELECT `+receiptColumns+`, coalesce(sequence > (
 				SELECT sequence FROM ledger_receipts WHERE evidence_key = r.evidence_key AND outcome = 'accepted'), false)
 			FROM ledger_receipts r WHERE procedure = $1 ORDER BY sequence`, r.stored.number)
 		var row receiptRow
 		var evidenceAccepted bool
-		_, err := pgx.ForEachRow(rows, append(row.fields(), &evidenceAccepted), func() error {
+		_, err = pgx.ForEachRow(rows, append(row.fields(), &evidenceAccepted), func() error {
 			r.receipt(&row, evidenceAccepted)
+			if withdrawn != nil && withdrawn.Receipts == row.sequence && r.state == Active {
+				r.withdraw(withdrawn.Decision)
+			}
 			return nil
 		})
 		return err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tenure/tenure/api"
+	"github.com/tenure/tenure/console"
 	"github.com/tenure/tenure/internal/access/authn"
 	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/admin/system"
@@ -93,7 +94,15 @@ func (s *Server) assembleFrontend() error {
 			return err
 		}
 	}
+	var pages http.Handler
+	if settings.UI {
+		pages = console.New(console.Config{
+			Registry: s.registry, Authenticate: verifier.Authenticate, PublicURL: settings.PublicURL, KeyInLink: settings.KeyInLink,
+			REST: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.frontend.ServeHTTP(w, r) }),
+		})
+	}
 	s.frontend = api.New(api.Config{
+		Console: pages, ConsolePath: console.Path,
 		Registry: s.registry, Authenticate: verifier.Authenticate, Observe: s.telemetry.Request, Preview: settings.Preview, Mounts: mounts,
 		Hosts: settings.Hosts, Origins: settings.Origins, Issuer: settings.Identity.Issuer, PublicURL: settings.PublicURL,
 	})

@@ -9,10 +9,12 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/tenure/tenure/console"
 	"github.com/tenure/tenure/internal/admin/keys"
 	"github.com/tenure/tenure/internal/admin/maintenance"
 	"github.com/tenure/tenure/internal/admin/system"
@@ -123,6 +125,7 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 		return nil, err
 	}
 	admissions := ledger.New(s.db)
+	admissions.RequireUpgraded = s.runs.RequireUpgraded
 	experimenter := &experiments.Service{
 		DB: s.db, Runs: s.runs, Handlers: s.handlers, Ledger: admissions, MaxCases: settings.Limits.ExperimentCases, RequireValidKey: keys.RequireValid,
 	}
@@ -148,6 +151,9 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 // connect prepares the clients of Temporal and of the collector. Neither need be up.
 func (s *Server) connect(ctx context.Context) (err error) {
 	config := s.settings.Temporal
+	if s.settings.UI && s.settings.PublicURL != "" {
+		config.ConsoleURL = strings.TrimRight(s.settings.PublicURL, "/") + console.Path
+	}
 	if config.TLS, err = s.settings.TemporalTLSFiles.client(s.settings.TemporalTLS || config.APIKey != ""); err != nil {
 		return err
 	}

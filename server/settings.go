@@ -35,6 +35,9 @@ type Settings struct {
 	TaskQueues      []string
 	MCP, MCPLegacy  bool
 	MCPAllow        []string
+	UI              bool
+	// KeyInLink is no flag: it lets the link that "tenure dev" prints sign in.
+	KeyInLink bool
 	// ExtendMCP is no flag: it adds the conformance runner's fixtures in a test build.
 	ExtendMCP      func(*sdk.Server)
 	Identity       authn.Config

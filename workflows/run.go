@@ -31,7 +31,7 @@ func Run(ctx workflow.Context, p Params) (*End, error) {
 	r.cancelled = ctx.Done()
 	r.ctx, _ = workflow.NewDisconnectedContext(ctx)
 
-	for r.Next.End == nil {
+	for r.describe(); r.Next.End == nil; r.describe() {
 		if r.work == nil && r.shouldRollOver() {
 			r.Next.Fence = max(r.Next.Fence, r.number)
 			return nil, workflow.NewContinueAsNewError(r.ctx, RunWorkflow, r.Params)
@@ -59,6 +59,15 @@ func Run(ctx workflow.Context, p Params) (*End, error) {
 	default:
 		return end, nil
 	}
+}
+
+// describe adds nothing to the history: the Temporal UI asks a worker for it.
+func (r *run) describe() {
+	details := r.Next.Details
+	if r.Console != "" {
+		details += "\n\n[Open in Tenure's console](" + r.Console + ")"
+	}
+	workflow.SetCurrentDetails(r.ctx, details)
 }
 
 // shouldRollOver is false while a signal or a cancellation is unheard, since the next execution would not get it.
@@ -93,6 +102,7 @@ func (r *run) offer() {
 		StartToCloseTimeout: forever,
 		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 1},
 		Priority:            r.priority(),
+		Summary:             r.Next.Summary,
 	}))
 	r.work = workflow.ExecuteActivity(ctx, WorkActivity, Work{r.id, r.number})
 }
@@ -120,7 +130,8 @@ func (r *run) wait() error {
 	if r.Next.Within > 0 {
 		ctx, cancel := workflow.WithCancel(r.ctx)
 		defer cancel()
-		selector.AddFuture(workflow.NewTimer(ctx, r.pause()), func(workflow.Future) { news = &News{} })
+		timer := workflow.NewTimerWithOptions(ctx, r.pause(), workflow.TimerOptions{Summary: r.Next.Summary})
+		selector.AddFuture(timer, func(workflow.Future) { news = &News{} })
 	}
 	selector.Select(r.ctx)
 	if news == nil {
@@ -144,7 +155,7 @@ func (r *run) finish() *News {
 	}
 	var next Next
 	if err := work.Get(r.ctx, &next); err != nil {
-		// The worker may have stored an outcome before it fell silent.
+		// The attempt failed, or the worker fell silent, perhaps after it had stored an outcome.
 		return &News{GaveUp: r.number}
 	}
 	r.Next = next
@@ -154,6 +165,7 @@ func (r *run) finish() *News {
 // untilPostgresAnswers returns a context whose local activities are tried until they succeed.
 func untilPostgresAnswers(ctx workflow.Context) workflow.Context {
 	return workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{
+		Summary:                "looks at the run",
 		StartToCloseTimeout:    30 * time.Second,
 		ScheduleToCloseTimeout: forever,
 		RetryPolicy:            &temporal.RetryPolicy{InitialInterval: 250 * time.Millisecond, MaximumInterval: 8 * time.Second},

@@ -35,6 +35,8 @@ type Params struct {
 	Priority int `json:"priority,omitempty"`
 	// Workflow is the type of the user's own workflow that does the work, if one does.
 	Workflow string `json:"workflow,omitempty"`
+	// Console is the URL of the run's page, if there is a console.
+	Console string `json:"console,omitempty"`
 	// RolloverEvents is the length of history at which the workflow continues as new.
 	RolloverEvents int  `json:"rollover_events"`
 	Next           Next `json:"next"`
@@ -54,6 +56,9 @@ type Next struct {
 	// Cancel says that someone has asked the run to stop.
 	Cancel bool `json:"cancel,omitempty"`
 	End    *End `json:"end,omitempty"`
+	// Summary names the next activity or timer in the Temporal UI, and Details describes the run there.
+	Summary string `json:"summary,omitempty"`
+	Details string `json:"details,omitempty"`
 }
 
 // End is how a run ended. It is the workflow's result.

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tenure/tenure/console"
 	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/admin/keys"
 	"github.com/tenure/tenure/internal/data/blobs"
@@ -44,6 +45,7 @@ func devCommand() *cobra.Command {
 	d := &dev{roleSettings: newRoleSettings(), port: 7400}
 	d.Examples, d.ReplaceHandlers, d.TaskQueues = true, true, []string{"dev:*"}
 	d.MCP, d.MCPLegacy, d.MCPAllow = true, true, []string{"*"}
+	d.UI, d.KeyInLink = true, true
 	d.Temporal.Address, d.logLevel = "", slog.LevelWarn
 	cmd := &cobra.Command{
 		Use: "dev", Short: "Run everything on this machine, with no set-up", Args: cobra.NoArgs,
@@ -70,6 +72,9 @@ func (d *dev) run(ctx context.Context) error {
 	}
 	defer listener.Close()
 	d.url = "http://" + listener.Addr().String()
+	if d.UI {
+		d.Temporal.ConsoleURL = d.url + console.Path
+	}
 	lock, err := d.claimFolder()
 	if err != nil {
 		return err
@@ -208,8 +213,13 @@ func (d *dev) announce() error {
 	if err := devstack.WriteFile(d.envFile(), []byte(env.String())); err != nil {
 		return err
 	}
+	signIn := "(off)"
+	if d.UI {
+		signIn = d.Temporal.ConsoleURL + "/sign-in?key=" + d.key
+	}
 	fmt.Printf(`Tenure is ready. Ctrl-C stops it, and its state stays in %[1]s.
 
+  Console      %[6]s
   API          %[2]s  (reference at %[2]s/docs)
   MCP          %[2]s/mcp  (%[2]s/mcp/legacy for older hosts)
   Temporal UI  %[3]s
@@ -219,7 +229,7 @@ Start a run:
 
   curl %[2]s/v1/runs -H 'Authorization: Bearer %[5]s' -d '{"handler": "countdown", "input": {"steps": 5, "step_ms": 500}}'
 
-`, d.dir, d.url, cmp.Or(d.Temporal.UIURL, "(set --temporal-ui-url)"), shellWord(d.envFile()), d.key)
+`, d.dir, d.url, cmp.Or(d.Temporal.UIURL, "(set --temporal-ui-url)"), shellWord(d.envFile()), d.key, signIn)
 	return nil
 }
 

@@ -53,6 +53,7 @@ func (s *roleSettings) frontendFlags(f *pflag.FlagSet) {
 	f.StringVar(&s.Temporal.UIURL, "temporal-ui-url", "", "the Temporal UI's `URL`, for a run's temporal_url")
 	f.BoolVar(&s.ReplaceHandlers, "replace-handlers", s.ReplaceHandlers, "let a handler's schemas change without a new version")
 	f.StringSliceVar(&s.TaskQueues, "allow-task-queue", s.TaskQueues, "`TENANT:QUEUE` on which that tenant's own workflows may be handlers; QUEUE may be *")
+	f.BoolVar(&s.UI, "ui", s.UI, "serve the console at /ui")
 	f.BoolVar(&s.MCP, "mcp", s.MCP, "serve MCP at /mcp")
 	f.BoolVar(&s.MCPLegacy, "mcp-legacy", s.MCPLegacy, "serve older revisions of MCP at /mcp/legacy")
 	f.StringSliceVar(&s.MCPAllow, "mcp-allow", s.MCPAllow, "opt-in `tools` to turn on, each by name, operation id or group, or *")

@@ -21,7 +21,8 @@ type ledgerClient struct{ remote }
 func ledgerCommand() *cobra.Command {
 	c := &ledgerClient{}
 	return clientGroup(&c.remote, "ledger", "Find out whether a prompt or skill beats its baseline",
-		c.applyCommand(), c.importCommand(), c.experimentCommand(), c.showCommand(), c.reportCommand(), c.verifyCommand())
+		c.applyCommand(), c.importCommand(), c.experimentCommand(), c.showCommand(), c.reportCommand(), c.verifyCommand(),
+		c.listCommand(), c.suspendCommand())
 }
 
 func (c *ledgerClient) post(ctx context.Context, route string, body map[string]any, out any) error {

@@ -19,7 +19,6 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/platform/token"
 	"github.com/tenure/tenure/internal/runs"
 	"github.com/tenure/tenure/internal/runs/handlers"
@@ -28,8 +27,8 @@ import (
 func runsCommand() *cobra.Command {
 	c := &remote{}
 	return clientGroup(c, "runs", "Start, follow and steer runs",
-		startRunCommand(c), getRunCommand(c), listRunsCommand(c), watchRunCommand(c), streamRunCommand(c),
-		eventCommand(c), answerCommand(c), cancelRunCommand(c))
+		startRunCommand(c), getRunCommand(c), listRunsCommand(c), watchRunCommand(c), streamRunCommand(c), stepsCommand(c),
+		eventCommand(c), answerCommand(c), cancelRunsCommand(c), retryRunsCommand(c))
 }
 
 const jsonArgument = "is JSON text, @FILE, or - for standard input."
@@ -156,6 +155,9 @@ func (c *remote) showRun(r runs.Run) error {
 	if r.Key != nil {
 		rows = append(rows, []string{"key", *r.Key})
 	}
+	if r.RetryOf != nil {
+		rows = append(rows, []string{"retry of", *r.RetryOf})
+	}
 	if r.ContinuedAs != nil {
 		rows = append(rows, []string{"continued as", *r.ContinuedAs})
 	}
@@ -194,43 +196,6 @@ func abridged(value json.RawMessage) string {
 		return fmt.Sprintf("%.200s… (%d bytes: --json shows all)", value, len(value))
 	}
 	return string(value)
-}
-
-func listRunsCommand(c *remote) *cobra.Command {
-	var limit int
-	filters := map[string]*string{}
-	cmd := &cobra.Command{
-		Use: "list", Short: "List runs, newest first", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			query := url.Values{"limit": {strconv.Itoa(limit)}}
-			for name, value := range filters {
-				if *value != "" {
-					query.Set(name, *value)
-				}
-			}
-			var page op.Page[runs.RunSummary]
-			if err := c.call(cmd.Context(), "GET /v1/runs"+c.inNamespace()+"&"+query.Encode(), nil, &page); err != nil {
-				return err
-			}
-			rows := [][]string{{"ID", "HANDLER", "STATUS", "CREATED", "TAGS"}}
-			for _, r := range page.Items {
-				rows = append(rows, []string{r.ID, r.Handler, r.Status, r.CreatedAt.Format(time.RFC3339), strings.Join(r.Tags, ",")})
-			}
-			if page.NextCursor != nil && !c.json {
-				defer cmd.PrintErrln("There are more: add --cursor", *page.NextCursor)
-			}
-			return c.show(page, rows...)
-		},
-	}
-	cmd.Flags().IntVar(&limit, "limit", 50, "the most runs to list")
-	for name, help := range map[string]string{
-		"status": "only runs with this status", "handler": "only runs of this handler", "tag": "only runs with this tag",
-		"key": "only runs with this key", "parent_id": "only the children of this run", "created_after": "only runs after this RFC 3339 time",
-		"created_before": "only runs before this RFC 3339 time", "cursor": "go on from an earlier list",
-	} {
-		filters[name] = cmd.Flags().String(strings.ReplaceAll(name, "_", "-"), "", help)
-	}
-	return cmd
 }
 
 func eventCommand(c *remote) *cobra.Command {
@@ -275,20 +240,4 @@ func answerCommand(c *remote) *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&decline, "decline", false, "decline to answer")
 	return cmd
-}
-
-func cancelRunCommand(c *remote) *cobra.Command {
-	return &cobra.Command{
-		Use: "cancel RUN_ID", Short: "Ask a run to stop", Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			var run runs.Run
-			if err := c.call(cmd.Context(), "POST "+runPath(args[0])+"/cancel", nil, &run); err != nil {
-				return err
-			}
-			if run.EndedAt != nil && run.Status != runs.Cancelled {
-				notice("The run had already ended, and stays as it is.")
-			}
-			return c.showRun(run)
-		},
-	}
 }

@@ -14,6 +14,9 @@ func (o *Operation) authorize(c *Call) error {
 	if o.Needs == authz.Nothing || o.Needs == authz.Credential {
 		return nil
 	}
+	if o.Also != "" && c.Can(o.Needs, c.Scope) {
+		return c.Require(o.Also, c.Scope)
+	}
 	if slices.ContainsFunc(o.Capabilities(), func(capability authz.Capability) bool { return c.Can(capability, c.Scope) }) {
 		if o.Content && !c.SeesContent(c.Scope) {
 			return c.Require(authz.RunRead, authz.Scope{Namespace: c.Namespace})
@@ -28,6 +31,9 @@ func (o *Operation) authorize(c *Call) error {
 
 // Offers reports whether some call of o could be authorized for the caller.
 func (o *Operation) Offers(caller *authz.Caller) bool {
+	if o.Also != "" && len(caller.Scopes(o.Also)) == 0 {
+		return false
+	}
 	capabilities := o.Capabilities()
 	if o.Jobs {
 		capabilities = append(capabilities, authz.JobCapabilities()...)

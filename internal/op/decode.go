@@ -16,7 +16,7 @@ import (
 // decode returns a pointer to the operation's input, checked against its schema.
 func (r *Registry) decode(o *Operation, req Request) (any, error) {
 	in := reflect.New(o.in).Interface()
-	if req.Surface == MCP {
+	if req.Surface != REST {
 		return in, r.fill(in, req.Body, o.Arguments, o.LooseText)
 	}
 	body := o.Body

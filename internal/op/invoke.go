@@ -17,7 +17,7 @@ import (
 // Request is a call as a frontend received it. The caller is in the context.
 type Request struct {
 	Surface Surface
-	// Body is the REST body, or all of an MCP tool's arguments.
+	// Body is the REST body, or on another surface all of the input.
 	Body   []byte
 	Path   map[string]string
 	Query  url.Values

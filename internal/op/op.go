@@ -43,6 +43,8 @@ type Spec struct {
 
 	Needs authz.Capability
 	Or    []authz.Capability // alternatives to Needs: any one is enough
+	// Also is needed beside one of those.
+	Also authz.Capability
 	// FiltersByGrant admits a caller whose grants name single handlers. The method must
 	// then leave out whatever is not in Caller.Handlers.
 	FiltersByGrant bool
@@ -167,8 +169,9 @@ type Surface string
 
 // The surfaces.
 const (
-	REST Surface = "rest"
-	MCP  Surface = "mcp"
+	REST    Surface = "rest"
+	MCP     Surface = "mcp"
+	Console Surface = "console"
 )
 
 // Option adds to an operation whose input is In.

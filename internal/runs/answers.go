@@ -2,6 +2,7 @@ package runs
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -49,7 +50,7 @@ func (s *Service) answer(ctx context.Context, c *op.Call, in answerInput) (Answe
 			return t.answered(ctx, r, in.QuestionID, hash)
 		}
 		if r.Waits[i].Question.OthersOnly { // Children and successors have the subject of their root.
-			if err := c.RequireOtherThan(r.Subject); err != nil {
+			if err := cmp.Or(c.RequireOtherThan(r.Subject), c.RequireOtherThan(r.OriginSubject)); err != nil {
 				return receipt, err
 			}
 		}

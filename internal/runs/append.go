@@ -190,7 +190,7 @@ func (t *txn) openWait(ctx context.Context, r *state, location string, w protoco
 	if err := t.prepareWait(ctx, r, location, &w); err != nil || inputsToCome {
 		return err
 	}
-	r.open(w, HistoryEntry{Type: "wait_opened", Key: w.Key})
+	r.open(w, opening(w))
 	if w.Inside != "" {
 		r.record(HistoryEntry{Type: "warning", Key: w.Key, Message: protocol.WaitInsideStep(w.Inside, w.Key)})
 	}

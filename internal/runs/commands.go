@@ -32,6 +32,7 @@ type storedCommand struct {
 	ID        int64
 	Kind      command
 	TaskToken []byte
+	Failure   *protocol.RunError
 }
 
 // dispatch is a run's stored commands, and the run as it was after the last of them.
@@ -44,7 +45,7 @@ type dispatch struct {
 
 func (s *Service) loadDispatch(ctx context.Context, runID string) (d dispatch, err error) {
 	var batch pgx.Batch
-	batch.Queue(`SELECT id, kind, task_token FROM run_commands WHERE run_id = $1 ORDER BY id`, runID).Query(func(rows pgx.Rows) (err error) {
+	batch.Queue(`SELECT id, kind, task_token, failure FROM run_commands WHERE run_id = $1 ORDER BY id`, runID).Query(func(rows pgx.Rows) (err error) {
 		d.pending, err = pgx.CollectRows(rows, pgx.RowToStructByPos[storedCommand])
 		return err
 	})
@@ -120,7 +121,9 @@ func (s *Service) sendTheRest(ctx context.Context, d *dispatch) (failures error)
 		}
 	}
 	for _, c := range d.pending {
-		if c.TaskToken != nil {
+		if c.TaskToken != nil && c.Failure != nil {
+			try(wake, []int64{c.ID}, func(ctx context.Context, id string) error { return s.temporal.Fail(ctx, id, c.TaskToken, *c.Failure) })
+		} else if c.TaskToken != nil {
 			try(wake, []int64{c.ID}, func(ctx context.Context, id string) error { return s.temporal.Finish(ctx, id, c.TaskToken, d.next()) })
 		}
 	}

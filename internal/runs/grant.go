@@ -103,7 +103,7 @@ func (t *txn) lease(ctx context.Context, r *state, taker Taker) (*protocol.Lease
 	t.writes.Queue(`INSERT INTO run_leases (token_hash, run_id, task_token, activity_until) VALUES ($1, $2, $3, $4)`,
 		r.LeaseHash, r.ID, taker.taskToken, activityUntil)
 	l := &protocol.Lease{
-		Token: secret, RunID: r.ID, Namespace: r.Namespace, Handler: r.Handler, HandlerVersion: r.HandlerVersion, Input: r.input,
+		Token: secret, RunID: r.ID, OriginID: r.OriginID, Namespace: r.Namespace, Handler: r.Handler, HandlerVersion: r.HandlerVersion, Input: r.input,
 		Attempt: r.Attempt, LeaseSeconds: r.LeaseSeconds, Checkpoints: map[string]json.RawMessage{},
 		Traceparent: t.telemetry.Lease(r.Traceparent, r.ID, r.Attempt),
 	}

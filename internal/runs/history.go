@@ -17,13 +17,15 @@ import (
 type HistoryEntry struct {
 	Seq       int64              `json:"seq,omitzero" required:"true" doc:"Counts from 1 without gaps."`
 	At        time.Time          `json:"at,omitzero" required:"true"`
-	Type      string             `json:"type" doc:"created, attempt_started, attempt_failed, released, step, step_failed, struck_out, progress, wait_opened, suspended, event, event_unread, answer, child_ended, wait_ended, closed, resumed, warning, cancel_requested, undo_started, continued or ended. A later release may add more."`
+	Type      string             `json:"type" doc:"created, carried, attempt_started, attempt_failed, released, step, step_failed, struck_out, progress, wait_opened, suspended, event, event_unread, answer, child_ended, wait_ended, closed, resumed, warning, cancel_requested, undo_started, continued or ended. A later release may add more."`
 	Status    string             `json:"status,omitzero" doc:"The run's status from here on, if this changed it."`
 	Attempt   int                `json:"attempt,omitzero"`
 	Worker    string             `json:"worker,omitzero"`
 	Key       string             `json:"key,omitzero" doc:"Of a step, a wait or a question."`
 	Keys      []string           `json:"keys,omitzero" doc:"Of the waits that a run is suspended on."`
-	Name      string             `json:"name,omitzero" doc:"Of an event."`
+	Kind      string             `json:"kind,omitzero" doc:"Of a wait that is opened or an entry that is carried, as in a run's steps."`
+	Outcome   string             `json:"outcome,omitzero" doc:"Of a wait that ended: timed_out, or the status of its child run."`
+	Name      string             `json:"name,omitzero" doc:"Of an event, or of the handler, the event or the throttle that a wait is for."`
 	Action    string             `json:"action,omitzero" doc:"Of an answer."`
 	Progress  *protocol.Progress `json:"progress,omitzero"`
 	Error     *protocol.RunError `json:"error,omitzero"`
@@ -31,9 +33,9 @@ type HistoryEntry struct {
 	Tries     int                `json:"tries,omitzero" doc:"Of a step, this one included."`
 	Seconds   float64            `json:"seconds,omitzero" doc:"How long this try of a step took."`
 	StartedAt time.Time          `json:"started_at,omitzero" doc:"When it began."`
-	ChildID   string             `json:"child_id,omitzero" doc:"The child of a fan-out that ended."`
+	ChildID   string             `json:"child_id,omitzero" doc:"The child that a wait is for, or one of a fan-out that ended."`
 	EventSeq  int64              `json:"event_seq,omitzero" doc:"Of an unread event: the entry of its arrival."`
-	RunID     string             `json:"run_id,omitzero" doc:"The successor that a run is continued as. In a successor, the run that it or an event came from."`
+	RunID     string             `json:"run_id,omitzero" doc:"The successor that a run is continued as. In a successor or a retry, the run that it or an event came from."`
 	Message   string             `json:"message,omitzero" doc:"Of a warning, or of a release that no worker asked for."`
 }
 

@@ -72,6 +72,8 @@ type Ending struct {
 	protocol.LeaseOutcome
 	// Next is what an activity of "tenure worker" returns.
 	Next workflows.Next
+	// Failure is set if the attempt failed.
+	Failure *protocol.RunError
 }
 
 // endLease applies a change that ends a lease. A repeat of the same call gets the first answer.
@@ -96,7 +98,12 @@ func (s *Service) endLease(ctx context.Context, ref protocol.Ref, call any, chan
 			return nil, err
 		}
 		e.Status = r.Status
-		t.writes.Queue(endLeaseSQL, l.hash, callHash, e.Status, r.Tenant).Exec(func(stored pgconn.CommandTag) error {
+		for _, h := range r.history {
+			if h.Type == "attempt_failed" {
+				e.Failure = &protocol.RunError{Code: h.Error.Code, Message: problem.Clean(h.Error.Headline(), 512)}
+			}
+		}
+		t.writes.Queue(endLeaseSQL, l.hash, callHash, e.Status, r.Tenant, e.Failure).Exec(func(stored pgconn.CommandTag) error {
 			if stored.RowsAffected() > 0 {
 				t.toSend = append(t.toSend, r.ID)
 			}

@@ -48,6 +48,25 @@ func (s *Service) Operations() []*op.Operation {
 			Description: "A run that no worker holds ends at once. An ended run stays as it ended. If it has been continued, this acts on its latest successor, and gives that.",
 		}, s.cancelRun, Located[Ref](s)),
 		op.Define(op.Spec{
+			ID: "retry_run", Route: "POST /v1/runs/{run_id}/retry", Status: http.StatusAccepted,
+			Needs: authz.RunStart, Also: authz.RunRead, Effect: op.Keyed,
+			Summary: "Start a new run from an ended one's input and journal.",
+			Description: "The journal is cut at from_step, or else at the earliest step that was undone or ended the run. " +
+				"Answers are carried over only for a caller with run_answer, and otherwise their questions are asked again. The old run stays as it is.",
+		}, s.retry, Located[retryInput](s)),
+		op.Define(op.Spec{
+			ID: "list_questions", Route: "GET /v1/questions",
+			Needs: authz.RunRead, Or: []authz.Capability{authz.RunAnswer}, FiltersByGrant: true, Token: authz.Answer, Effect: op.Read,
+			Summary:     "List the open questions, oldest first.",
+			Description: "A run's token must give run_id, and gets that run's own questions.",
+		}, s.listQuestions, op.Locate(s.locateQuestions)),
+		op.Define(op.Spec{
+			ID: "list_run_steps", Route: "GET /v1/runs/{run_id}/steps",
+			Needs: authz.RunRead, Jobs: true, Content: true, Effect: op.Read,
+			Summary:     "List a run's attempts, steps and waits with their times, in the order in which they were first recorded.",
+			Description: "A step is recorded when a try of it ends.",
+		}, s.listSteps, Located[stepsInput](s)),
+		op.Define(op.Spec{
 			ID: "list_run_history", Route: "GET /v1/runs/{run_id}/history",
 			Needs: authz.RunRead, Jobs: true, Content: true, Effect: op.Read, MCP: op.Tool,
 			Summary:     "List what has happened to a run, oldest first.",

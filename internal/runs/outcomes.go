@@ -18,6 +18,8 @@ type outcome struct {
 	at     time.Time
 	value  json.RawMessage
 	events []takenEvent
+	// status is that of a child run, or TimedOut for a wait that was for more than time.
+	status string
 }
 
 // settle brings a run up to now: its deadline, its lease, a cancel request and its waits.
@@ -35,8 +37,11 @@ func (t *txn) settle(ctx context.Context, r *state) error {
 	// What came before a wait's "until" wins, however late anyone looks.
 	for _, w := range r.Waits {
 		if w.Until != nil && !r.Now.Before(*w.Until) && !slices.ContainsFunc(outcomes, func(o outcome) bool { return o.key == w.Key }) {
-			outcomes = append(outcomes, outcome{key: w.Key, at: *w.Until, value: mustJSON(protocol.Outcome{TimedOut: true})})
-			r.dropped = append(r.dropped, w)
+			o := outcome{key: w.Key, at: *w.Until, value: mustJSON(protocol.Outcome{TimedOut: true})}
+			if w.Question != nil || hasChildren(w) || eventNames(w) != nil {
+				o.status = TimedOut
+			}
+			outcomes, r.dropped = append(outcomes, o), append(r.dropped, w)
 		}
 	}
 	// The journal's order decides races, so it is the order in which things happened. Without one, it is the waits' own.
@@ -65,7 +70,7 @@ func (t *txn) childOutcomes(ctx context.Context, r *state) (outcomes []outcome, 
 	ended, err := t.endedChildren(ctx, ids)
 	for _, child := range ended {
 		if w := waits[child.RunID]; inTime(w, child.at) {
-			outcomes = append(outcomes, outcome{key: w.Key, at: child.at, value: mustJSON(child.ChildOutcome)})
+			outcomes = append(outcomes, outcome{key: w.Key, at: child.at, value: mustJSON(child.ChildOutcome), status: child.Status})
 		}
 	}
 	return outcomes, err

@@ -26,14 +26,18 @@ func (r Ref) runID() string { return r.RunID }
 
 // Located authorizes an operation against the run that its input names.
 func Located[In interface{ runID() string }](s *Service) op.Option[In] {
-	return op.Locate(func(ctx context.Context, c *op.Call, in In) (scope authz.Scope, err error) {
-		err = s.db.QueryRow(ctx, `SELECT id, namespace, handler, `+scopeColumns+` FROM runs WHERE id = $1 AND tenant = $2`, in.runID(), c.Tenant).
-			Scan(&c.RunID, &scope.Namespace, &scope.Handler, &scope.Job, &scope.StartedBy, &scope.Lineage.ChainID, &scope.Lineage.Generation)
-		if errors.Is(err, pgx.ErrNoRows) {
-			err = noSuchRun(in.runID())
-		}
-		return scope, err
+	return op.Locate(func(ctx context.Context, c *op.Call, in In) (authz.Scope, error) {
+		return s.scopeOf(ctx, c, in.runID())
 	})
+}
+
+func (s *Service) scopeOf(ctx context.Context, c *op.Call, id string) (scope authz.Scope, err error) {
+	err = s.db.QueryRow(ctx, `SELECT id, namespace, handler, `+scopeColumns+` FROM runs WHERE id = $1 AND tenant = $2`, id, c.Tenant).
+		Scan(&c.RunID, &scope.Namespace, &scope.Handler, &scope.Job, &scope.StartedBy, &scope.Lineage.ChainID, &scope.Lineage.Generation)
+	if errors.Is(err, pgx.ErrNoRows) {
+		err = noSuchRun(id)
+	}
+	return scope, err
 }
 
 // scopeColumns name no subject as the starter of a child run, whose input a handler chose.
@@ -50,14 +54,14 @@ const queuedReason = `CASE
 
 const summaryColumns = `id, namespace, handler, handler_version, parent_id, status, error, attempt, progress, waits,
 	cancel_requested, tags, start_at, deadline, created_at, updated_at, ended_at, operation, request_hash, priority, ` + queuedReason + `,
-	run_key, continued_as, (SELECT jsonb_object_agg(name, amount) FROM run_usage WHERE run_id = runs.id AND step = ''), ` + scopeColumns
+	retry_of, coalesce(origin_id, id), run_key, continued_as, (SELECT jsonb_object_agg(name, amount) FROM run_usage WHERE run_id = runs.id AND step = ''), ` + scopeColumns
 
 func (s *Service) scanSummary(row pgx.Row, more ...any) (r RunSummary, err error) {
 	var hash []byte
 	err = row.Scan(append([]any{
 		&r.ID, &r.Namespace, &r.Handler, &r.HandlerVersion, &r.ParentID, &r.Status, &r.Error, &r.Attempt, &r.Progress, &r.Waiting,
 		&r.CancelRequested, &r.Tags, &r.StartAt, &r.Deadline, &r.CreatedAt, &r.UpdatedAt, &r.EndedAt, &r.Admission.Operation, &hash,
-		&r.Priority, &r.QueuedReason, &r.Key, &r.ContinuedAs, &r.Usage,
+		&r.Priority, &r.QueuedReason, &r.RetryOf, &r.OriginID, &r.Key, &r.ContinuedAs, &r.Usage,
 		&r.scope.Job, &r.scope.StartedBy, &r.scope.Lineage.ChainID, &r.scope.Lineage.Generation,
 	}, more...)...)
 	r.scope.Namespace, r.scope.Handler = r.Namespace, r.Handler
@@ -160,6 +164,7 @@ type listInput struct {
 	Tag           string     `json:"tag,omitzero" maxBytes:"256"`
 	Key           string     `json:"key,omitzero" maxBytes:"256"`
 	ParentID      string     `json:"parent_id,omitzero" maxBytes:"128"`
+	RetryOf       string     `json:"retry_of,omitzero" maxBytes:"128"`
 	CreatedAfter  *time.Time `json:"created_after,omitzero"`
 	CreatedBefore *time.Time `json:"created_before,omitzero"`
 }
@@ -184,6 +189,7 @@ func (s *Service) list(ctx context.Context, c *op.Call, in listInput) (page op.P
 		{in.Tag != "", `tags <> '{}' AND tags @> ARRAY[@tag]`},
 		{in.Key != "", `run_key = @key`},
 		{in.ParentID != "", `parent_id = @parent`},
+		{in.RetryOf != "", `retry_of = @retry_of`},
 		{in.CreatedAfter != nil, `created_at > @after`},
 		{in.CreatedBefore != nil, `created_at < @before`},
 	} {
@@ -195,7 +201,7 @@ func (s *Service) list(ctx context.Context, c *op.Call, in listInput) (page op.P
 		"tenant": c.Tenant, "namespace": c.Namespace, "at": before.At, "id": before.ID, "limit": in.Fetch(),
 		"all": slices.Contains(visible, authz.Any), "visible": visible, "jobs": c.Jobs(c.Namespace),
 		"status": in.Status, "handler": in.Handler, "tag": in.Tag, "key": in.Key,
-		"parent": in.ParentID, "after": in.CreatedAfter, "before": in.CreatedBefore,
+		"parent": in.ParentID, "retry_of": in.RetryOf, "after": in.CreatedAfter, "before": in.CreatedBefore,
 	})
 	list, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (RunSummary, error) {
 		r, err := s.scanSummary(row)

@@ -56,6 +56,11 @@ type row struct {
 	UndoUntil               *time.Time
 	AwaitingSlot            bool
 
+	// OriginID is empty unless the run is a retry.
+	OriginID, OriginSubject string
+	// LastKey is that of the journal's last entry.
+	LastKey string
+
 	Key, ContinuedAs *string
 	ChainID          string
 	Generation       int
@@ -83,7 +88,9 @@ func selectRun(locking string) string {
 	return `
 		SELECT clock_timestamp() AS now, r.*,
 			CASE WHEN lease_expires_at <= clock_timestamp() THEN lease_spared_until(lease_expires_at, lease_seconds) END AS spared_until,
-			EXISTS (SELECT FROM handlers WHERE tenant = r.tenant AND namespace = r.namespace AND triggers <> '[]') AS watched
+			EXISTS (SELECT FROM handlers WHERE tenant = r.tenant AND namespace = r.namespace AND triggers <> '[]') AS watched,
+			coalesce(CASE WHEN checkpoints > 0 THEN (
+				SELECT key FROM run_checkpoints WHERE run_id = r.id AND seq = r.journal_seq AND kind <> 'part' LIMIT 1) END, '') AS last_key
 		FROM (` + loadRunSQL + locking + `) r`
 }
 

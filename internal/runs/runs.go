@@ -123,6 +123,8 @@ type RunSummary struct {
 	Handler         string             `json:"handler"`
 	HandlerVersion  int                `json:"handler_version"`
 	ParentID        *string            `json:"parent_id" doc:"The run that started this one."`
+	RetryOf         *string            `json:"retry_of" doc:"The run that this one is a retry of."`
+	OriginID        string             `json:"origin_id" doc:"The first run's id in every retry, and otherwise its own."`
 	Key             *string            `json:"key" doc:"Its handler has one open run for a key."`
 	ContinuedAs     *string            `json:"continued_as" doc:"The run that took over its key and its unread events."`
 	Status          string             `json:"status" enum:"queued,running,waiting,succeeded,failed,cancelled,timed_out"`

@@ -23,6 +23,10 @@ var (
 	endLeaseSQL string
 	//go:embed sql/claim_commands.sql
 	claimCommandsSQL string
+	//go:embed sql/retry_marks.sql
+	retryMarksSQL string
+	//go:embed sql/carry_over.sql
+	carryOverSQL string
 	//go:embed sql/pulse.sql
 	pulseSQL string
 	//go:embed sql/free_slots.sql

@@ -57,6 +57,9 @@ type draft struct {
 	event       *RunEvent
 	// joins is the open run that stands in for this one, and continues the run that this one succeeds.
 	joins, continues *state
+	// retries is the run that this one is a retry of, and carried the entries that it takes from that one's journal.
+	retries *state
+	carried carry
 }
 
 // delegatedInputBytes keeps the argument of a user's own workflow inside Temporal's payload limit, escapes included.
@@ -202,8 +205,15 @@ func (t *txn) create(ctx context.Context, d draft) (*state, RunSummary, error) {
 		rootID, inherited = &d.parent.RootID, d.parent.Slots
 		r.ParentID, r.RootID, r.Depth, r.Priority, r.Triggered = &d.parent.ID, *rootID, d.parent.Depth+1, d.parent.Priority, d.parent.Triggered
 	}
+	if from := cmp.Or(d.continues, d.parent); from != nil {
+		r.OriginSubject = from.OriginSubject
+	}
+	var retryOf string
+	if old := d.retries; old != nil {
+		retryOf, r.OriginID, r.OriginSubject = old.ID, cmp.Or(old.OriginID, old.ID), cmp.Or(old.OriginSubject, old.Subject)
+	}
 	var chainID *string
-	created := HistoryEntry{Type: "created", Status: Queued, Actor: &d.actor}
+	created := HistoryEntry{Type: "created", Status: Queued, Actor: &d.actor, RunID: retryOf}
 	if r.ChainID = r.ID; d.continues != nil {
 		chainID, created.RunID = &d.continues.ChainID, d.continues.ID
 		r.ChainID, r.Generation = *chainID, d.continues.Generation+1
@@ -221,6 +231,7 @@ func (t *txn) create(ctx context.Context, d draft) (*state, RunSummary, error) {
 		"traceparent": r.Traceparent, "task_queue": r.TaskQueue, "workflow_type": r.WorkflowType,
 		"retry": r.Retry, "lease_seconds": r.LeaseSeconds, "start_at": d.startAt, "timeout": d.timeout,
 		"priority": r.Priority, "slots": r.Slots, "triggered": r.Triggered, "key": r.Key, "chain_id": chainID, "generation": r.Generation,
+		"retry_of": retryOf, "origin_id": r.OriginID, "origin_subject": r.OriginSubject,
 	}))
 	if err != nil {
 		return nil, summary, err
@@ -230,7 +241,10 @@ func (t *txn) create(ctx context.Context, d draft) (*state, RunSummary, error) {
 	r.AwaitingSlot = len(r.ownSlots()) > 0
 	r.changed, r.commands, r.eager, r.input = r.AwaitingSlot, []command{start}, true, d.input
 	t.runs, t.created = append(t.runs, r), t.created+1
-	return r, summary, nil
+	if d.retries != nil {
+		err = t.carryOver(ctx, d.retries, r, d.carried)
+	}
+	return r, summary, err
 }
 
 // Job is a run of one of Tenure's own handlers.

@@ -99,7 +99,9 @@ func (r *state) warn(message string) {
 func (r *state) put(e entry, h HistoryEntry) {
 	e.seq = r.record(h)
 	r.journal, r.JournalSeq = append(r.journal, e), e.seq
-	r.Checkpoints++
+	if r.Checkpoints++; e.kind != protocol.EntryPart {
+		r.LastKey = e.key
+	}
 }
 
 func (r *state) become(status string, e HistoryEntry) {
@@ -274,7 +276,7 @@ func isPause(w protocol.Wait) bool { return w.FailedTries > 0 }
 // endWait gives the wait at index i its outcome. A worker that holds the run keeps it.
 func (r *state) endWait(i int, o outcome) {
 	w := r.removeWait(i)
-	ended := HistoryEntry{Type: "wait_ended", Key: w.Key}
+	ended := HistoryEntry{Type: "wait_ended", Key: w.Key, Outcome: o.status}
 	switch {
 	case watches(w):
 		r.record(ended)
@@ -340,7 +342,7 @@ const shownBytes = 8 << 10
 
 // next tells the workflow what to do.
 func (r *state) next() workflows.Next {
-	n := workflows.Next{Fence: r.Fence, Held: r.LeaseHash != nil, Cancel: r.CancelRequested}
+	n := workflows.Next{Fence: r.Fence, Held: r.LeaseHash != nil, Cancel: r.CancelRequested, Summary: r.summary(), Details: r.details()}
 	if r.ended() {
 		n.End = &workflows.End{Status: r.Status}
 		if len(r.result) <= shownBytes {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	jsonv2 "github.com/go-json-experiment/json"
 
@@ -103,4 +104,22 @@ func (t *txn) prepareWait(ctx context.Context, r *state, location string, w *pro
 		w.Children, err = t.keepInputs(ctx, r, location+".children", w.Key, *w.Children)
 	}
 	return err
+}
+
+// opening is the history's entry for a wait.
+func opening(w protocol.Wait) HistoryEntry {
+	e := HistoryEntry{Type: "wait_opened", Key: w.Key, Kind: "sleep"}
+	switch {
+	case w.Question != nil:
+		e.Kind = "question"
+	case w.Child != nil:
+		e.Kind, e.Name, e.ChildID = "child", w.Child.Handler, w.Child.RunID
+	case w.Children != nil:
+		e.Kind, e.Name = "children", w.Children.Handler
+	case w.Throttle != nil:
+		e.Kind, e.Name = "throttle", w.Throttle.Name
+	case eventNames(w) != nil:
+		e.Kind, e.Name = "event", problem.Clean(strings.Join(eventNames(w), ", "), 256)
+	}
+	return e
 }

@@ -21,6 +21,9 @@ type Context struct {
 // RunID is the same for every attempt of a run.
 func (c *Context) RunID() string { return c.pass.Lease.RunID }
 
+// OriginID is the first run's id in every retry of a run, and otherwise RunID. With a step's key it makes an idempotency key.
+func (c *Context) OriginID() string { return cmp.Or(c.pass.Lease.OriginID, c.pass.Lease.RunID) }
+
 // Attempt counts from 1, and again after each wait.
 func (c *Context) Attempt() int { return c.pass.Attempt() }
 

@@ -1,10 +1,10 @@
 package tenure
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
@@ -21,6 +21,9 @@ func Ask[T any](ctx *Context, key, message string, options ...WaitOption) (T, er
 
 // OthersOnly bars the subject who started the root run from answering a question.
 func OthersOnly() WaitOption { return WaitOption{othersOnly: true} }
+
+// Assignee labels a question, so that it can be listed among one person's or one team's. It bars nobody from answering.
+func Assignee(label string) WaitOption { return WaitOption{assignee: label} }
 
 // AnsweredBy returns the subject who answered or declined the question of that key, once the
 // handler has been given its outcome. It is empty for a question whose time ran out.
@@ -42,7 +45,10 @@ type AnyQuestion interface {
 // NewQuestion returns a question whose answer is a T, as for [Ask].
 func NewQuestion[T any](key, message string, options ...WaitOption) *Question[T] {
 	w := newWait(key, options)
-	w.Question = &protocol.Question{Message: message, OthersOnly: slices.ContainsFunc(options, func(o WaitOption) bool { return o.othersOnly })}
+	w.Question = &protocol.Question{Message: message}
+	for _, o := range options {
+		w.Question.OthersOnly, w.Question.Assignee = w.Question.OthersOnly || o.othersOnly, cmp.Or(o.assignee, w.Question.Assignee)
+	}
 	return &Question[T]{wait: w, err: errors.New("tenure: the question has not been through AskAll")}
 }
 

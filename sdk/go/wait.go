@@ -12,6 +12,7 @@ type WaitOption struct {
 	timeout              *time.Duration
 	version, concurrency int
 	othersOnly           bool
+	assignee             string
 }
 
 // Timeout ends a wait with [ErrTimedOut] that long after it began, by the server's clock.

@@ -48,7 +48,7 @@ func (s *Service) Operations() []*op.Operation {
 type Filter struct {
 	op.Namespaced
 	Operation     string    `json:"operation,omitzero" maxBytes:"128"`
-	Surface       string    `json:"surface,omitzero" enum:"rest,mcp,worker"`
+	Surface       string    `json:"surface,omitzero" enum:"rest,mcp,worker,console"`
 	Subject       string    `json:"subject,omitzero" maxBytes:"512"`
 	Outcome       string    `json:"outcome,omitzero" maxBytes:"128" doc:"ok, a problem's code, or error for all but ok."`
 	RequestID     string    `json:"request_id,omitzero" maxBytes:"128"`

@@ -20,7 +20,7 @@ type Trace struct {
 	TraceID      string    `json:"trace_id" doc:"That of the call's W3C trace, or else the record's id."`
 	Namespace    *string   `json:"namespace" doc:"Null for a call on the whole tenant, or one refused before its namespace was known."`
 	Operation    string    `json:"operation" doc:"An operation's id, or call_provider."`
-	Surface      string    `json:"surface" enum:"rest,mcp,worker"`
+	Surface      string    `json:"surface" enum:"rest,mcp,worker,console"`
 	Subject      string    `json:"subject"`
 	CredentialID string    `json:"credential_id"`
 	Outcome      string    `json:"outcome" doc:"ok, or the problem's code."`

@@ -34,6 +34,9 @@ func (s *Subject) Sentence() string {
 	switch reason := s.Decisions[len(s.Decisions)-1].Reason; {
 	case s.State == ledger.Active:
 		text = fmt.Sprintf("beats %s%s, shown in %s at %s confidence", s.BaselineRevision, by, trials, s.confidence())
+	case reason == ledger.Withdrawn:
+		last := s.Decisions[len(s.Decisions)-1]
+		text = fmt.Sprintf("was promoted, and later withdrawn by %s: %s", last.Actor.SubjectID, strings.TrimSuffix(last.Note, "."))
 	case s.State == ledger.Suspended:
 		text = fmt.Sprintf("was promoted, and %s later %s", count(s.MonitoringCount, "monitoring trial"), map[string]string{
 			"drift":          "it had fallen behind " + s.BaselineRevision,

@@ -44,6 +44,9 @@ func catalog(operations []*op.Operation) object {
 			"mcp":             mcp,
 			"tests":           append([]string{}, evidence[o.ID]...),
 		}
+		if o.Also != "" {
+			entries[i]["also_needs"] = o.Also
+		}
 		if o.Token != "" {
 			entries[i]["run_token"] = o.Token
 		}

@@ -73,6 +73,7 @@ type Handler struct {
 	UpdatedAt    time.Time            `json:"updated_at"`
 	BuiltIn      bool                 `json:"built_in" db:"-"`
 	Polling      *bool                `json:"polling" db:"-" doc:"Whether a worker has asked for work in the last 15 seconds. Null for a workflow, whose workers are Temporal's."`
+	Backlog      *int                 `json:"backlog,omitzero" db:"-" doc:"The queued runs whose time has come, counted up to 1,000."`
 
 	// Its triggers and its schedule act as whoever registered it last.
 	Subject, Credential string `json:"-"`
@@ -190,17 +191,30 @@ func (s *Service) Polled(ctx context.Context, queues ...string) error {
 	return err
 }
 
-func (s *Service) markPolling(ctx context.Context, tenant string, list []Handler) error {
-	queues := make([]string, len(list))
-	for i, h := range list {
-		queues[i] = s.Queue(tenant, h)
+// markLoad sets Polling and Backlog.
+func (s *Service) markLoad(ctx context.Context, tenant string, list []Handler) error {
+	var namespaces, names, queues []string
+	var versions []int
+	for _, h := range list {
+		namespaces, names, versions = append(namespaces, h.Namespace), append(names, h.Name), append(versions, h.Version)
+		queues = append(queues, s.Queue(tenant, h))
 	}
-	rows, _ := s.db.Query(ctx, `SELECT task_queue FROM pollers WHERE task_queue = ANY($1) AND seen_at > now() - $2::interval`, queues, 3*PollInterval)
-	polled, err := pgx.CollectRows(rows, pgx.RowTo[string])
-	for i := range list {
-		if list[i].Workflow == nil {
-			list[i].Polling = new(slices.Contains(polled, queues[i]))
+	rows, _ := s.db.Query(ctx, `
+		SELECT EXISTS (SELECT FROM pollers WHERE task_queue = h.queue AND seen_at > now() - $6::interval), (
+			SELECT count(*) FROM (
+				SELECT FROM runs
+				WHERE tenant = $1 AND namespace = h.namespace AND handler = h.name AND handler_version = h.version AND status = 'queued' AND not_before <= now()
+				ORDER BY not_before LIMIT 1000) due)
+		FROM unnest($2::text[], $3::text[], $4::int[], $5::text[]) WITH ORDINALITY h(namespace, name, version, queue, n) ORDER BY n`,
+		tenant, namespaces, names, versions, queues, 3*PollInterval)
+	defer rows.Close()
+	for i := 0; rows.Next(); i++ {
+		if err := rows.Scan(&list[i].Polling, &list[i].Backlog); err != nil {
+			return err
+		}
+		if list[i].Workflow != nil {
+			list[i].Polling = nil
 		}
 	}
-	return err
+	return rows.Err()
 }

@@ -74,12 +74,12 @@ func (s *Service) get(ctx context.Context, c *op.Call, in versionInput) (Handler
 	if err != nil {
 		return h, err
 	}
-	return s.withPolling(ctx, c.Tenant, h)
+	return s.withLoad(ctx, c.Tenant, h)
 }
 
-func (s *Service) withPolling(ctx context.Context, tenant string, h Handler) (Handler, error) {
+func (s *Service) withLoad(ctx context.Context, tenant string, h Handler) (Handler, error) {
 	one := []Handler{h}
-	err := s.markPolling(ctx, tenant, one)
+	err := s.markLoad(ctx, tenant, one)
 	return one[0], err
 }
 
@@ -89,5 +89,5 @@ func (s *Service) list(ctx context.Context, c *op.Call, in listInput) (op.Page[H
 	if err != nil {
 		return page, err
 	}
-	return page, s.markPolling(ctx, c.Tenant, page.Items)
+	return page, s.markLoad(ctx, c.Tenant, page.Items)
 }

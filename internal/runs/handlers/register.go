@@ -123,7 +123,7 @@ func (s *Service) store(ctx context.Context, c *op.Call, in registerInput) (Hand
 	if err != nil {
 		return h, err
 	}
-	return s.withPolling(ctx, c.Tenant, h)
+	return s.withLoad(ctx, c.Tenant, h)
 }
 
 func (s *Service) accept(ctx context.Context, tenant string, h Handler) error {

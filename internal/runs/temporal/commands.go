@@ -26,7 +26,9 @@ func SearchAttributes() []string { return []string{"TenureTenant", "TenureNamesp
 // Start starts a run's workflow, and reports false if there is one already.
 // An open run gets another in place of one that has closed, and an ended run does not.
 func (c *Client) Start(ctx context.Context, runID, tenant, namespace string, p workflows.Params) (started bool, err error) {
-	p.RolloverEvents = c.RolloverEvents
+	if p.RolloverEvents = c.RolloverEvents; c.ConsoleURL != "" {
+		p.Console = c.ConsoleURL + "/runs/" + runID
+	}
 	var attributes []temporal.SearchAttributeUpdate
 	for i, value := range []string{tenant, namespace, p.Handler} {
 		attributes = append(attributes, temporal.NewSearchAttributeKeyKeyword(SearchAttributes()[i]).ValueSet(value))

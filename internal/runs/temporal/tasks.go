@@ -12,6 +12,7 @@ import (
 	"go.temporal.io/sdk/converter"
 	"google.golang.org/grpc/codes"
 
+	"github.com/tenure/tenure/internal/sdkcore/protocol"
 	"github.com/tenure/tenure/workflows"
 )
 
@@ -67,14 +68,27 @@ func (c *Client) Finish(ctx context.Context, runID string, token []byte, next wo
 	return err
 }
 
+// Fail ends the task of an attempt that failed. The run's workflow then asks what follows.
+func (c *Client) Fail(ctx context.Context, runID string, token []byte, cause protocol.RunError) error {
+	err := c.fail(ctx, token, cause)
+	if notFound(err) {
+		return c.Wake(ctx, runID)
+	}
+	return err
+}
+
 // HandBack ends a task that no worker got, so that the workflow offers the run again.
 func (c *Client) HandBack(ctx context.Context, token []byte) error {
+	return orGone(c.fail(ctx, token, protocol.RunError{Message: "no worker got this lease"}))
+}
+
+func (c *Client) fail(ctx context.Context, token []byte, cause protocol.RunError) error {
 	_, err := c.SDK.WorkflowService().RespondActivityTaskFailed(ctx, &workflowservice.RespondActivityTaskFailedRequest{
 		Namespace: c.Namespace, TaskToken: token,
 		Failure: &failure.Failure{
-			Message:     "no worker got this lease",
-			FailureInfo: &failure.Failure_ApplicationFailureInfo{ApplicationFailureInfo: &failure.ApplicationFailureInfo{}},
+			Message:     cause.Message,
+			FailureInfo: &failure.Failure_ApplicationFailureInfo{ApplicationFailureInfo: &failure.ApplicationFailureInfo{Type: cause.Code}},
 		},
 	})
-	return orGone(err)
+	return err
 }

@@ -31,6 +31,8 @@ type Config struct {
 	// Installations that share a Temporal namespace need one each.
 	TaskQueue string
 	UIURL     string
+	// ConsoleURL is where Tenure's own pages are, or empty.
+	ConsoleURL string
 	// RolloverEvents is the length of history at which a run's workflow continues as new.
 	RolloverEvents int
 

@@ -1,6 +1,11 @@
 package protocol
 
-import "github.com/tenure/tenure/internal/platform/problem"
+import (
+	"cmp"
+	"strings"
+
+	"github.com/tenure/tenure/internal/platform/problem"
+)
 
 // RunError is why an attempt or a run failed.
 type RunError struct {
@@ -16,6 +21,17 @@ type RunError struct {
 type ErrorCause struct {
 	Type    string `json:"type" required:"false" doc:"Cut to 256 bytes."`
 	Message string `json:"message" required:"false" doc:"Cut to 2,048 bytes."`
+}
+
+// Headline is the error in a line: its class or its code, and the first line of its message.
+func (e RunError) Headline() string {
+	line, _, _ := strings.Cut(e.Message, "\n")
+	if name := cmp.Or(e.Type, e.Code); line == "" {
+		return name
+	} else if name != "" && !strings.HasPrefix(line, name) {
+		return name + ": " + line
+	}
+	return line
 }
 
 // Cleaned returns the error with texts that are valid UTF-8, without NUL and within their limits.

@@ -56,6 +56,7 @@ type PollResult struct {
 type Lease struct {
 	Token            string                     `json:"lease_token" doc:"A secret."`
 	RunID            string                     `json:"run_id"`
+	OriginID         string                     `json:"origin_id,omitzero" doc:"Of a retry: the first run's id."`
 	Namespace        string                     `json:"namespace"`
 	Handler          string                     `json:"handler"`
 	HandlerVersion   int                        `json:"handler_version"`

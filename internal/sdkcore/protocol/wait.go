@@ -28,7 +28,8 @@ type Question struct {
 	Message string          `json:"message" minLength:"1" maxBytes:"16384"`
 	Schema  json.RawMessage `json:"schema" doc:"JSON Schema of a flat object of strings, numbers, booleans and choices."`
 
-	OthersOnly bool `json:"others_only,omitzero" doc:"Whether the subject who started the root run is barred from answering."`
+	OthersOnly bool   `json:"others_only,omitzero" doc:"Whether the subject who started the root run is barred from answering."`
+	Assignee   string `json:"assignee,omitzero" maxBytes:"256" doc:"A label to list questions by. It bars nobody from answering."`
 }
 
 // Throttle is a rate that the runs of a namespace share.

@@ -1,0 +1,47 @@
+package main
+
+import (
+	"cmp"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/platform/problem"
+	"github.com/tenure/tenure/internal/runs"
+)
+
+func stepsCommand(c *remote) *cobra.Command {
+	return &cobra.Command{
+		Use: "steps RUN_ID", Short: "List a run's attempts, steps and waits with their times", Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var all op.Page[runs.RunStep]
+			for cursor := new(""); cursor != nil; {
+				var page op.Page[runs.RunStep]
+				if err := c.call(cmd.Context(), "GET "+runPath(args[0])+"/steps?limit=500&cursor="+*cursor, nil, &page); err != nil {
+					return err
+				}
+				all.Items, cursor = append(all.Items, page.Items...), page.NextCursor
+			}
+			rows := [][]string{{"KEY", "KIND", "STATUS", "AT", "TOOK", "TRIES", "OUTCOME"}}
+			for _, s := range all.Items {
+				took, tries, outcome := "", "", cmp.Or(s.ChildID, string(s.Result))
+				if s.Carried {
+					took = "carried"
+				} else if s.EndedAt != nil {
+					took = s.EndedAt.Sub(s.StartedAt).Round(time.Millisecond).String()
+				}
+				if s.TryCount > 0 {
+					tries = strconv.Itoa(s.TryCount)
+				}
+				if s.Error != nil && s.Status != runs.Succeeded {
+					outcome = s.Error.Headline()
+				}
+				at := "+" + max(s.StartedAt.Sub(all.Items[0].StartedAt), 0).Round(time.Millisecond).String()
+				rows = append(rows, []string{s.Key, s.Kind, s.Status, at, took, tries, problem.Clean(outcome, 80)})
+			}
+			return c.show(all, rows...)
+		},
+	}
+}
