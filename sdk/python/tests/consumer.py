@@ -25,6 +25,15 @@ async def awaiting(ctx: AsyncContext) -> int:
     return await ctx.step("async", count) + await ctx.step("plain", lambda: 2)
 
 
+@worker.handler
+def conversing(ctx: Context, turns: int) -> str:
+    ctx.write({"turns": turns}, stream="data")
+    ctx.usage(usd="0.1")  # type: ignore[arg-type]
+    if (subject := ctx.answered_by("approve")) is not None:
+        return subject
+    return ctx.continue_as({"turns": turns + 1})
+
+
 def calls(client: Client) -> list[models.RunSummary]:
     try:
         run: models.Run = client.with_options(timeout=5).start_run(handler="echo", input={"any": ["json"]})
@@ -36,6 +45,7 @@ def calls(client: Client) -> list[models.RunSummary]:
     client.start_run(input=1)  # type: ignore[call-arg]
     client.create_key(subject="ci", grants=[{"capability": "run_read", "tenant": "other"}])  # type: ignore[typeddict-unknown-key]
     client.acquire_lease(handler="job")["run_id"]  # type: ignore[index]
+    print([event["data"] for event in client.follow_stream(run["id"]) if event["event"] == "chunk"])
     return client.list_runs_all(status="failed", max_items=10)
 
 

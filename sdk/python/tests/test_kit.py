@@ -1,6 +1,7 @@
 import asyncio
 import itertools
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
 
 import pytest
@@ -120,6 +121,42 @@ def test_kit_works_inside_an_async_test():
         return testing.run(job), await testing.run_async(job), loop.get_task_factory()
 
     assert asyncio.run(main()) == (False, True, None)
+
+
+def test_outcome_has_who_answered_and_what_the_run_continues_as():
+    def job(ctx):
+        before = ctx.answered_by("a")
+        ctx.ask_all(Question("a", "A?", FORM), Question("b", "B?", FORM), Question("c", "C?", FORM, timeout=1))
+        ctx.continue_as([before, *map(ctx.answered_by, "abc")])
+
+    ended = testing.outcome(job, answers={"a": {"ok": True}, "b": None}, answered_by={"a": "grace"})
+    assert (ended.result, ended.continued, ended.next_input) == (None, True, [None, "grace", "tester", None])
+    assert ended.questions == {"a": "A?", "b": "B?", "c": "C?"}
+
+
+def test_child_is_followed_through_its_successors():
+    def down(ctx, left, /):
+        ctx.usage(runs=1)
+        return ctx.continue_as(left - 1) if left else "zero"
+
+    ended = testing.outcome(lambda ctx: ctx.child("down", "down", 2), children={"down": down})
+    assert (ended.result, ended.usage) == ("zero", {"runs": 3})
+
+
+def test_undo_step_writes_and_the_replay_before_it_does_not():
+    def job(ctx):
+        ctx.step("book", ctx.write, "booked, ")
+        ctx.undo("book", ctx.write, "released")
+        ctx.write("paying, ")
+        raise PermanentError("declined", "no funds")
+
+    ended = testing.outcome(job)
+    assert (ended.error.code, ended.text()) == ("declined", "booked, paying, released")
+
+
+def test_thread_that_writes_without_its_steps_context_fails():
+    with ThreadPoolExecutor() as pool, pytest.raises(AssertionError, match="copy_context"):
+        testing.run(lambda ctx: ctx.step("talk", lambda: pool.submit(ctx.write, "word").result()))
 
 
 def test_turns_of_each_throttle_are_spaced_by_their_costs():

@@ -70,7 +70,16 @@ class Page(BaseModel, Generic[T]):
 RESULTS = [
     NOON,
     datetime(2030, 1, 2, 3, 4, 5, 6),
-    [date(2030, 1, 2), time(3, 4), timedelta(days=1, microseconds=1), UUID(int=7), Decimal("1.10"), Size.SMALL, "plain"],
+    [
+        date(2030, 1, 2),
+        time(3, 4),
+        timedelta(days=1, microseconds=1),
+        UUID(int=7),
+        Decimal("1.10"),
+        Size.SMALL,
+        "plain",
+        b"\xff\0",
+    ],
     {"boxes": [Box(Size.SMALL, (1, 2), {3: Decimal(4)})] * 2, "point": Point(1, date(2030, 1, 2)), "set": {(1, 2)}},
     {Size.SMALL: 1, UUID(int=1): None},
     Scaled(3),

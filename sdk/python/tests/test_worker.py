@@ -3,6 +3,7 @@ import contextlib
 import os
 import signal
 import threading
+import time
 from datetime import timedelta
 
 import pytest
@@ -185,6 +186,11 @@ def wrong_result(ctx) -> int:
         (lambda ctx: ctx.step("thing", object), "invalid_checkpoint", "step 'thing' cannot be JSON"),
         (lambda ctx: ctx.step("huge", lambda: "x" * (5 << 20)), "invalid_checkpoint", "the limit is"),
         (lambda ctx: ctx.ask("deep", "?", {"list": list[int]}), "invalid_wait", "flat form"),
+        (lambda ctx: ctx.write(object()), "invalid_chunk", "cannot be JSON"),
+        (lambda ctx: [ctx.write("x" * 300_000), ctx.continue_as()], "invalid_chunk", "the limit is"),
+        (lambda ctx: ctx.usage(usd=float("nan")), "invalid_usage", "must be a finite number"),
+        (lambda ctx: ctx.usage(usd=1e20), "invalid_usage", "was refused"),
+        (lambda ctx: ctx.step("inner", ctx.continue_as), "invalid_continuation", "outside any step"),
         (lambda ctx: float("inf"), "invalid_result", "cannot be JSON"),
         (wrong_result, "invalid_result", "was refused"),
     ],
@@ -194,6 +200,78 @@ def test_mistake_in_a_handler_fails_its_run_at_once(client, start, job, code, te
     failure = failure_of(client, run_id)
     assert (failure.code, client.get_run(run_id)["attempt"]) == (code, 1)
     assert text in failure.message
+
+
+def test_successor_whose_input_does_not_fit_fails_the_run(client, start):
+    def job(ctx, turns: int):
+        ctx.continue_as({"turns": "many"})
+
+    failure = failure_of(client, start(job, {"turns": 1}))
+    assert (failure.code, "turns" in failure.message) == ("invalid_continuation", True)
+
+
+def test_event_that_the_last_pass_did_not_reach_goes_to_a_successor(connect, key, sync_client, worker, serve):
+    client, closing = connect(api_key=key), set()
+
+    @worker.handler
+    def chat(ctx):
+        return "closed" if ctx.run_id in closing else ctx.wait_for_event("message")
+
+    serve(worker, "chat")
+    run_id = client.start_run(handler="chat", key="ada")["id"]
+    next(entry for entry in sync_client.follow_run_history(run_id) if entry["type"] == "suspended")
+    closing.add(run_id)
+    client.start_run(handler="chat", key="ada", event={"name": "message", "payload": "Hello"})
+    assert client.wait_for_result(run_id) == "Hello"
+    assert client.get_run(run_id)["result"] == "closed"
+
+
+def test_conversation_is_joined_and_its_stream_followed_with_a_token(connect, key, worker, serve, faulty):
+    @worker.handler(initial_backoff=0.01)
+    def chat(ctx):
+        def reply(said):
+            ctx.write(said)
+            return 1 / (ctx.attempt - 1)
+
+        ctx.step("reply", reply, ctx.wait_for_event("first", "message"))
+        ctx.write({"then": ctx.wait_for_event("second", "message")}, stream="data")
+
+    serve(worker, "chat")
+    client = connect(api_key=key)
+    first, second = (client.start_run(handler="chat", key="ada", event={"name": "message", "payload": said}) for said in "ab")
+    assert (second["id"], second["joined"]) == (first["id"], True)
+    page = connect(api_key=client.create_run_token(first["id"], can=["follow"])["secret"])
+    followed = list(faulty(page, "cut")[0].follow_stream(first["id"]))
+    assert followed == page.read_stream_all(first["id"])
+    assert followed == [
+        {"id": "1", "event": "chunk", "stream": "text", "step": "reply", "data": "a"},
+        {"id": "2", "event": "reset", "step": "reply"},
+        {"id": "3", "event": "chunk", "stream": "text", "step": "reply", "data": "a"},
+        {"id": "4", "event": "chunk", "stream": "data", "step": None, "data": {"then": "b"}},
+    ]
+    assert list(page.follow_stream(first["id"], last_event_id="3")) == followed[3:]
+
+
+def test_chunks_share_calls_and_hold_up_no_timer(client, start, monkeypatch):
+    calls, append = [], Client.append_journal
+
+    def counted(self, *, records, **fields):
+        if all(record["kind"] == "chunk" for record in records):
+            calls.append(time.monotonic())
+        return append(self, records=records, **fields)
+
+    async def job(ctx):
+        async def talk():
+            while not nap.done():
+                ctx.write("word")
+                await asyncio.sleep(0.002)
+
+        nap = asyncio.ensure_future(ctx.sleep("nap", 0.5))
+        await ctx.step("talk", talk)
+
+    monkeypatch.setattr(Client, "append_journal", counted)
+    client.wait_for_result(start(job))
+    assert 0 < len(calls) <= (calls[-1] - calls[0]) / 0.1 + 3
 
 
 def test_large_checkpoint_is_read_back(client, start):

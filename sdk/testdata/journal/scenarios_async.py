@@ -1,6 +1,7 @@
 """The scenarios as async handlers, whose branches are tasks."""
 
 import asyncio
+import contextlib
 import itertools
 import random
 import sys
@@ -452,6 +453,148 @@ async def children_with_a_failure(ctx: AsyncContext, log: str) -> Any:
 @scenario()
 async def gathered_children_take_turns(ctx: AsyncContext, log: str) -> Any:
     return sum(await join(*(ctx.child(f"c{i}", "double", i) for i in range(105))))
+
+
+@scenario()
+async def stream_is_written_once(ctx: AsyncContext, log: str) -> str:
+    async def a() -> None:
+        ctx.write("one")
+        await asyncio.to_thread(ctx.write, {"n": 2}, stream="data")
+
+    ctx.write("hello")
+    await ctx.step("a", a)
+    ctx.write("between")
+    try:
+        await ctx.sleep("replay", REPLAY)
+    finally:
+        ctx.write("bye")
+    return "ok"
+
+
+@scenario()
+async def stream_is_live(ctx: AsyncContext, log: str) -> str:
+    async def model() -> None:
+        for number in range(2500):
+            ctx.write(number)
+        ctx.write(await until(ctx, log, "go", 2500))
+
+    await ctx.step("model", model)
+    return "ok"
+
+
+@scenario()
+async def stream_resets_a_retried_step(ctx: AsyncContext, log: str) -> str:
+    def model() -> None:
+        if (call := note(log, "model")) != 2:
+            ctx.write(call)
+        if call <= 2:
+            raise ConnectionError("the service is down")
+
+    await ctx.with_options(retry=tries(2)).step("model", model)
+    return "ok"
+
+
+@scenario()
+async def stream_resets_after_a_wait_inside(ctx: AsyncContext, log: str) -> str:
+    async def outer() -> None:
+        ctx.write("x")
+        await ctx.sleep("replay", REPLAY)
+
+    await ctx.step("outer", outer)
+    return "ok"
+
+
+@scenario()
+async def stream_follows_a_retry_down_another_path(ctx: AsyncContext, log: str) -> str:
+    ctx.write("start")
+    try:
+        await step(ctx, log, "flaky", 1)
+        ctx.write("done")
+    except ConnectionError:
+        ctx.write("sorry")
+        raise
+    finally:
+        ctx.write("over")
+    return "ok"
+
+
+@scenario()
+async def stream_ignores_a_try_that_timed_out(ctx: AsyncContext, log: str) -> str:
+    async def model() -> None:
+        if note(log, "model") > 1:
+            ctx.write(await until(ctx, log, "late", "fresh"))
+            return
+        while count(log, "model") < 2:
+            with contextlib.suppress(asyncio.CancelledError):
+                await asyncio.sleep(0.02)
+        ctx.write("late")
+        note(log, "late")
+
+    await ctx.with_options(retry=tries(2), timeout=2).step("model", model)
+    return "ok"
+
+
+@scenario()
+async def stream_refuses_a_large_chunk(ctx: AsyncContext, log: str) -> None:
+    def model() -> None:
+        ctx.write("small")
+        ctx.write("x" * 300_000)
+
+    await ctx.step("model", model)
+    await ctx.sleep("replay", REPLAY)
+
+
+@scenario()
+async def usage_counts_every_try_once(ctx: AsyncContext, log: str) -> str:
+    def model() -> None:
+        ctx.usage(tokens=10, usd=0.1)
+        work(log, "model", 1)
+
+    ctx.usage(usd=0.1)
+    await ctx.step("model", model)
+    await ctx.child("c", "spend", 5)
+    await ctx.sleep("replay", REPLAY)
+    return "ok"
+
+
+@scenario()
+async def answered_by_another(ctx: AsyncContext, log: str) -> str | None:
+    await ctx.ask("approve", "Go on?", FORM, others_only=True)
+    await ctx.sleep("replay", REPLAY)
+    return ctx.answered_by("approve")
+
+
+@scenario()
+async def continue_as(ctx: AsyncContext, log: str) -> int | str:
+    await step(ctx, log, "turn")
+    if await ctx.wait_for_event("say") == "stop":
+        return count(log, "turn")
+    with contextlib.suppress(BaseException):
+        ctx.continue_as({"log": log})
+    with contextlib.suppress(BaseException):
+        await step(ctx, log, "after")
+    return "ignored"
+
+
+@scenario()
+async def message_in_the_last_step(ctx: AsyncContext, log: str) -> Any:
+    async def reply(said: str) -> None:
+        note(log, said)
+        await until(ctx, log, "go")
+
+    said = await ctx.wait_for_event("say")
+    await ctx.step("reply", reply, said)
+    return said
+
+
+@scenario()
+async def message_after_the_race_is_lost(ctx: AsyncContext, log: str) -> Any:
+    return await race(ctx.wait_for_event("say"), ctx.wait_for_event("idle"), close=False)
+
+
+@scenario()
+async def spend(ctx: AsyncContext, tokens: int, /) -> None:
+    ctx.usage(tokens=tokens)
 
 
 @scenario()

@@ -1,5 +1,6 @@
 """The scenarios as sync handlers, whose branches are threads."""
 
+import contextlib
 import itertools
 import random
 import sys
@@ -432,6 +433,147 @@ def children_with_a_failure(ctx: Context, log: str) -> Any:
 @scenario()
 def gathered_children_take_turns(ctx: Context, log: str) -> Any:
     return sum(join(*(partial(ctx.child, f"c{i}", "double", i) for i in range(105))))
+
+
+@scenario()
+def stream_is_written_once(ctx: Context, log: str) -> str:
+    def a() -> None:
+        ctx.write("one")
+        ctx.write({"n": 2}, stream="data")
+
+    ctx.write("hello")
+    ctx.step("a", a)
+    ctx.write("between")
+    try:
+        ctx.sleep("replay", REPLAY)
+    finally:
+        ctx.write("bye")
+    return "ok"
+
+
+@scenario()
+def stream_is_live(ctx: Context, log: str) -> str:
+    def model() -> None:
+        for number in range(2500):
+            ctx.write(number)
+        ctx.write(until(ctx, log, "go", 2500))
+
+    ctx.step("model", model)
+    return "ok"
+
+
+@scenario()
+def stream_resets_a_retried_step(ctx: Context, log: str) -> str:
+    def model() -> None:
+        if (call := note(log, "model")) != 2:
+            ctx.write(call)
+        if call <= 2:
+            raise ConnectionError("the service is down")
+
+    ctx.with_options(retry=tries(2)).step("model", model)
+    return "ok"
+
+
+@scenario()
+def stream_resets_after_a_wait_inside(ctx: Context, log: str) -> str:
+    def outer() -> None:
+        ctx.write("x")
+        ctx.sleep("replay", REPLAY)
+
+    ctx.step("outer", outer)
+    return "ok"
+
+
+@scenario()
+def stream_follows_a_retry_down_another_path(ctx: Context, log: str) -> str:
+    ctx.write("start")
+    try:
+        step(ctx, log, "flaky", 1)
+        ctx.write("done")
+    except ConnectionError:
+        ctx.write("sorry")
+        raise
+    finally:
+        ctx.write("over")
+    return "ok"
+
+
+@scenario()
+def stream_ignores_a_try_that_timed_out(ctx: Context, log: str) -> str:
+    def model() -> None:
+        if note(log, "model") > 1:
+            ctx.write(until(ctx, log, "late", "fresh"))
+            return
+        while count(log, "model") < 2:
+            time.sleep(0.02)
+        ctx.write("late")
+        note(log, "late")
+
+    ctx.with_options(retry=tries(2), timeout=2).step("model", model)
+    return "ok"
+
+
+@scenario()
+def stream_refuses_a_large_chunk(ctx: Context, log: str) -> None:
+    def model() -> None:
+        ctx.write("small")
+        ctx.write("x" * 300_000)
+
+    ctx.step("model", model)
+    ctx.sleep("replay", REPLAY)
+
+
+@scenario()
+def usage_counts_every_try_once(ctx: Context, log: str) -> str:
+    def model() -> None:
+        ctx.usage(tokens=10, usd=0.1)
+        work(log, "model", 1)
+
+    ctx.usage(usd=0.1)
+    ctx.step("model", model)
+    ctx.child("c", "spend", 5)
+    ctx.sleep("replay", REPLAY)
+    return "ok"
+
+
+@scenario()
+def answered_by_another(ctx: Context, log: str) -> str | None:
+    ctx.ask("approve", "Go on?", FORM, others_only=True)
+    ctx.sleep("replay", REPLAY)
+    return ctx.answered_by("approve")
+
+
+@scenario()
+def continue_as(ctx: Context, log: str) -> int | str:
+    step(ctx, log, "turn")
+    if ctx.wait_for_event("say") == "stop":
+        return count(log, "turn")
+    with contextlib.suppress(BaseException):
+        ctx.continue_as({"log": log})
+    with contextlib.suppress(BaseException):
+        step(ctx, log, "after")
+    return "ignored"
+
+
+@scenario()
+def message_in_the_last_step(ctx: Context, log: str) -> Any:
+    def reply(said: str) -> None:
+        note(log, said)
+        until(ctx, log, "go")
+
+    said = ctx.wait_for_event("say")
+    ctx.step("reply", reply, said)
+    return said
+
+
+@scenario()
+def message_after_the_race_is_lost(ctx: Context, log: str) -> Any:
+    return race(partial(ctx.wait_for_event, "say"), partial(ctx.wait_for_event, "idle"))
+
+
+@scenario()
+def spend(ctx: Context, tokens: int, /) -> None:
+    ctx.usage(tokens=tokens)
 
 
 @scenario()

@@ -1,7 +1,7 @@
 """The client and the worker of Tenure, a durable runtime for AI agents.
 
-The async client is in tenure.aio, the unit test kit in tenure.testing, and the types
-of requests and answers are in tenure.models.
+The async client is in tenure.aio, the unit test kit in tenure.testing, the adapter for the OpenAI
+Agents SDK in tenure.openai_agents, and the types of requests and answers are in tenure.models.
 """
 
 from . import _catalog, models

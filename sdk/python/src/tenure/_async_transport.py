@@ -111,7 +111,7 @@ class AsyncTransport:
         return await self._retry(request, read)
 
     async def download(self, operation: Operation, arguments: Mapping[str, Any]) -> AsyncDownload:
-        return await self._retry(Request(self.settings, operation, arguments), _unread)
+        return await self._retry(Request(self.settings, operation, arguments, accept="*/*"), _unread)
 
     async def items(self, operation: Operation, arguments: Mapping[str, Any], max_items: int | None) -> AsyncIterator[Any]:
         while max_items is None or max_items > 0:

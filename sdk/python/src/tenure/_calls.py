@@ -14,6 +14,7 @@ from ._retry import StepOptions
 
 if TYPE_CHECKING:
     from ._branches import Branch
+    from ._pass import Pass
 
 
 class Signal(Enum):
@@ -48,7 +49,7 @@ class Call:
 class Try:
     """One call of a step's function."""
 
-    def __init__(self, owner: object, call: Call) -> None:
+    def __init__(self, owner: Pass, call: Call) -> None:
         self.owner, self.call = owner, call
         self.began = time.monotonic()
         self.inner: list[Call] = []

@@ -61,15 +61,18 @@ class Client(Operations):
         return other
 
     def wait_for_run(self, run_id: str, *, until: Until = "end", timeout: float | None = None) -> models.Run:
-        """Give the run once it has ended, or with until="question" also once it asks. Raises WaitTimeout."""
+        """Give the run once it has ended, or with until="question" also once it asks. Raises WaitTimeout.
+
+        If the run is continued, this waits for its latest successor, and gives that.
+        """
         waiting = Waiting(until, timeout)
         while True:
-            run = self.get_run(run_id, wait_seconds=waiting.seconds(), until=until)
+            run = self.get_run(run_id, wait_seconds=waiting.seconds(), until=until, latest=True)
             if waiting.over(run):
                 return run
 
     def wait_for_result(self, run_id: str, *, timeout: float | None = None) -> Any:
-        """Give the run's result. Raises RunFailed if it ends without one, or WaitTimeout."""
+        """Give the result of the run, or of its last successor. Raises RunFailed if there is none, or WaitTimeout."""
         return result_of(self.wait_for_run(run_id, timeout=timeout))
 
     def close(self) -> None:

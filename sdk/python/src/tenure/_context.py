@@ -8,9 +8,10 @@ import functools
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
-from typing import Any, ParamSpec, TypeVar, overload
+from decimal import Decimal
+from typing import Any, NoReturn, ParamSpec, TypeVar, overload
 
-from . import _waits, models
+from . import _json, _output, _waits, models
 from ._cancellation import Cancellation
 from ._errors import Interrupted
 from ._pass import Pass, Undo
@@ -47,6 +48,32 @@ class _Run:
     def progress(self, fraction: float, message: str = "") -> None:
         """Report how far the run has come, from 0 to 1. Of reports in quick succession the last is kept."""
         self._pass.lease.report({"fraction": min(fraction, 1) if fraction > 0 else 0, "message": str(message)[:1024]})
+
+    def write(self, chunk: object, stream: str = "text") -> None:
+        """Add any JSON to a stream of the run. It does not block, and a replay writes nothing twice.
+
+        Readers drop what a step wrote if that step is tried again.
+        """
+        _output.write(self._pass, chunk, stream)
+
+    def usage(self, /, **amounts: float | Decimal) -> None:
+        """Add amounts, such as input_tokens or usd, to the run's usage. Every try of a step counts, and no replay does."""
+        _output.usage(self._pass, amounts)
+
+    def answered_by(self, key: str) -> str | None:
+        """The subject who answered or declined a question. None until the handler has its outcome, or if it timed out."""
+        return self._pass.answered_by.get(key)
+
+    def continue_as(self, input: object = None) -> NoReturn:
+        """End the run, and start a successor with this input, an empty journal, the run's key and its unread events.
+
+        It raises Interrupted, and catching that changes nothing.
+        """
+        try:
+            run_input = _json.copied(input)
+        except (TypeError, ValueError, RecursionError) as error:
+            self._pass.abort("invalid_continuation", f"the successor's input cannot be JSON: {error}")
+        self._pass.continue_as(run_input)
 
     def with_options(self: R, *, retry: Retry | None = None, timeout: Duration | None = None) -> R:
         """A context whose steps and undo steps are tried like that. What is not given stays as it is.
@@ -156,9 +183,14 @@ class Context(_Run):
         """Give the payloads of the events of that name that have come, oldest first. It waits for none."""
         return list(self._threads.waits(self._event(key, None, event=name or key, take_all=True))[0].get("payloads", ()))
 
-    def ask(self, key: str, message: str, form: Form, *, timeout: Duration | None = None) -> dict[str, Any] | None:
-        """Put a question to a person and give the answer, or None if they decline. Raises WaitTimeout."""
-        outcomes = self._threads.waits(self._questions([Question(key, message, form, timeout)]))
+    def ask(
+        self, key: str, message: str, form: Form, *, timeout: Duration | None = None, others_only: bool = False
+    ) -> dict[str, Any] | None:
+        """Put a question to a person and give the answer, or None if they decline. Raises WaitTimeout.
+
+        With others_only, the subject who started the root run cannot answer.
+        """
+        outcomes = self._threads.waits(self._questions([Question(key, message, form, timeout, others_only)]))
         return _waits.answer(in_time(key, *outcomes)).payload
 
     def ask_all(self, *questions: Question) -> list[Answer]:
@@ -245,9 +277,11 @@ class AsyncContext(_Run):
         outcomes = await self._tasks.waits(self._event(key, None, event=name or key, take_all=True))
         return list(outcomes[0].get("payloads", ()))
 
-    async def ask(self, key: str, message: str, form: Form, *, timeout: Duration | None = None) -> dict[str, Any] | None:
+    async def ask(
+        self, key: str, message: str, form: Form, *, timeout: Duration | None = None, others_only: bool = False
+    ) -> dict[str, Any] | None:
         """As Context.ask."""
-        outcomes = await self._tasks.waits(self._questions([Question(key, message, form, timeout)]))
+        outcomes = await self._tasks.waits(self._questions([Question(key, message, form, timeout, others_only)]))
         return _waits.answer(in_time(key, *outcomes)).payload
 
     async def ask_all(self, *questions: Question) -> list[Answer]:

@@ -39,5 +39,7 @@ class EventReader:
                 self._request.headers["last-event-id"] = fields["id"]
             if fields.get("event") == "end":
                 self.ended = True
+            elif "event" in fields:
+                yield {**json.loads(fields["data"]), "event": fields["event"], "id": fields["id"]}
             elif "data" in fields:
                 yield json.loads(fields["data"])

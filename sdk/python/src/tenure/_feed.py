@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from . import models
+from . import _json, models
 from ._cancellation import Cancellation
 from ._errors import TenureError
 from ._journal import Entry, Journal
@@ -18,6 +18,15 @@ BATCH_BYTES = 3 << 20
 _BATCH_RECORDS = 1000
 # A server that is shutting down answers a poll at once.
 _EMPTY_POLL_PAUSE = 0.05
+# The least time between two calls that hold only output, so that more chunks share a commit.
+_OUTPUT_INTERVAL = 0.1
+# About what a record of output takes, apart from its key and its content.
+_OUTPUT_OVERHEAD = 80
+
+
+def is_output(record: models.JournalRecord) -> bool:
+    """Whether it is for the run's readers, and so makes no entry in the journal."""
+    return record["kind"] in ("chunk", "reset", "usage")
 
 
 class Feed:
@@ -33,6 +42,8 @@ class Feed:
         self._lease, self._journal, self._on_entries, self._on_refusal = lease, journal, on_entries, on_refusal
         self.queued = self.stored = 0
         """Counts of records. One that was refused counts as stored."""
+        self.urgent = 0
+        """The records up to this count are sent at once. Those after it are output, which may wait for more."""
         self.due = math.inf
         """When the first open wait runs out of time, by the monotonic clock."""
         self._queue: deque[tuple[models.JournalRecord, int]] = deque()
@@ -40,16 +51,35 @@ class Feed:
         self._has_work = threading.Condition(lease.lock)
         self._closed = Cancellation()
         self._has_writer = self._sending = self._polling = self._wants_outcomes = False
+        self._output_due = -math.inf
+        self._output_bytes = 0
+        self._output_refused = self._ending = False
 
     def send(self, record: models.JournalRecord, size: int = 0, caller_flushes: bool = False) -> int:
         """Gives the value that `stored` will have once this record is."""
         if record["kind"] in ("step", "failure"):
             self._outcomes[record["key"]] = record
         self._queue.append((record, size))
-        self.queued += 1
+        self.urgent = self.queued = self.queued + 1
         if not caller_flushes:
             self._wake_writer()
         return self.queued
+
+    def send_output(self, record: models.JournalRecord, size: int = 0) -> None:
+        if self._output_refused or self._closed.cancelled:
+            return
+        record["number"] = next(self._lease.output_numbers)
+        size += _OUTPUT_OVERHEAD + len(_json.encode(record.get("key")))
+        self._queue.append((record, size))
+        self.queued, self._output_bytes = self.queued + 1, self._output_bytes + size
+        # Otherwise the writer already waits for the interval to pass.
+        if len(self._queue) == 1 or self._is_full():
+            self._wake_writer()
+
+    def hurry(self) -> None:
+        """Says that the pass is ending, so that output waits no longer."""
+        self._ending = True
+        self._wake_writer()
 
     def watch(self, wanted: bool) -> None:
         """Says whether a wait is open, so that a poll must bring its outcome."""
@@ -75,7 +105,7 @@ class Feed:
     def flush(self) -> None:
         """Sends a batch unless one is in flight. A thread that would only wait for the writer saves two switches so."""
         with self._lease.lock:
-            if not self._can_send():
+            if not self._can_send() or self._pause() > 0:
                 return
             batch, self._sending = self._next_batch(), True
         try:
@@ -89,6 +119,15 @@ class Feed:
     def _can_send(self) -> bool:
         return bool(self._queue) and not (self._sending or self._closed.cancelled or self._lease.lost)
 
+    def _pause(self) -> float:
+        """How long what is in the queue may still wait."""
+        if self.urgent > self.stored or self._ending or self._is_full():
+            return 0
+        return self._output_due - time.monotonic()
+
+    def _is_full(self) -> bool:
+        return len(self._queue) >= _BATCH_RECORDS or self._output_bytes >= BATCH_BYTES
+
     def _wake_writer(self) -> None:
         if self._can_send():
             if not self._has_writer:
@@ -101,6 +140,8 @@ class Feed:
             self.flush()
             with self._has_work:
                 self._has_work.wait_for(lambda: self._can_send() or self._closed.cancelled)
+                if not self._closed.cancelled and (pause := self._pause()) > 0:
+                    self._has_work.wait(pause)
 
     def _next_batch(self) -> list[models.JournalRecord]:
         batch: list[models.JournalRecord] = []
@@ -109,10 +150,20 @@ class Feed:
             room -= self._queue[0][1]
             if batch and room < 0:
                 break
-            batch.append(self._queue.popleft()[0])
+            record, size = self._queue.popleft()
+            batch.append(record)
+            if is_output(record):
+                self._output_bytes, self._output_due = self._output_bytes - size, time.monotonic() + _OUTPUT_INTERVAL
         return batch
 
     def _store(self, batch: list[models.JournalRecord]) -> None:
+        if self._output_refused:  # Readers must not get what follows a gap.
+            kept = [record for record in batch if not is_output(record)]
+            with self._lease.lock:
+                self.stored += len(batch) - len(kept)
+                self._on_entries([])
+            if not (batch := kept):
+                return
         try:
             page = self._lease.append(batch, self._journal.seq)
         except TenureError as error:
@@ -124,6 +175,7 @@ class Feed:
                 return
             with self._lease.lock:
                 self.stored += 1
+                self._output_refused |= is_output(batch[0])
                 self._on_refusal(batch[0], error)
             return
         while page.get("more") and not self._closed.cancelled:

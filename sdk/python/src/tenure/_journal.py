@@ -18,12 +18,13 @@ _ENTRY_BYTES = 400
 class Entry:
     """Holds its value as text, so that a handler which changes what it was given does not change the journal."""
 
-    __slots__ = ("error", "hint", "index", "inside", "key", "kind", "seconds", "seq", "settled", "text", "tries")
+    __slots__ = ("answered_by", "error", "hint", "index", "inside", "key", "kind", "seconds", "seq", "settled", "text", "tries")
 
     def __init__(self, index: int, sent: models.JournalEntry, content: models.JournalEntry | models.JournalRecord) -> None:
         self.index, self.seq, self.key, self.kind = index, sent["seq"], sent["key"], sent["kind"]
         self.settled, self.tries, self.seconds = sent.get("settled", False), sent.get("tries", 0), sent.get("seconds", 0)
         self.error, self.hint, self.inside = content.get("error"), content.get("hint"), content.get("inside")
+        self.answered_by = sent.get("answered_by")
         self.text = _json.encode(content.get("value"))
 
     def value(self) -> Any:

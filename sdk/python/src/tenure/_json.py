@@ -22,6 +22,11 @@ def encode(value: object) -> bytes:
     return _ENCODER.encode(value).encode(errors="backslashreplace")
 
 
+def copied(value: object) -> Any:
+    """The value as the server would give it back. Raises as encode does."""
+    return json.loads(encode(plain(value)))
+
+
 def fits(value: object) -> bool:
     try:
         encode(value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import threading
 import time
@@ -55,6 +56,11 @@ class Lease(ABC):
         self.cancel_requested = False
         """Set under the lock before the cancellation, whose callbacks must run without it."""
         self.open_waits = set(self.head["open_waits"])
+        self.written = self.head.get("written", 0)
+        """How many of the chunks and usage records from outside any step are stored, or have been sent."""
+        self.streamed = set(self.head.get("streamed", ()))
+        """The steps whose next try makes their chunks void."""
+        self.output_numbers = itertools.count(1)
         self.lost: TenureError | None = None
         self.abandoned = False
 
@@ -80,7 +86,7 @@ class Lease(ABC):
     @abstractmethod
     def park(self, after: int) -> None: ...
     @abstractmethod
-    def complete(self, result: Any) -> None: ...
+    def complete(self, result: Any, successor: models.Successor | None, pending: list[str], delivered: int) -> None: ...
     @abstractmethod
     def fail(self, error: models.RunError, retryable: bool, retry_after: float, strike: list[str]) -> None: ...
     @abstractmethod
@@ -127,8 +133,10 @@ class ServerLease(Lease):
     def park(self, after: int) -> None:
         self._call(self._client.park_lease, after=after)
 
-    def complete(self, result: Any) -> None:
-        self._call(self._client.complete_lease, result=result)
+    def complete(self, result: Any, successor: models.Successor | None, pending: list[str], delivered: int) -> None:
+        self._call(
+            self._client.complete_lease, result=result, continue_as=successor, pending=pending or None, delivered=delivered
+        )
 
     def fail(self, error: models.RunError, retryable: bool, retry_after: float, strike: list[str]) -> None:
         fail = self._client.fail_lease

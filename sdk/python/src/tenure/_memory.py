@@ -11,17 +11,17 @@ from typing import Any
 
 from . import _json, models
 from ._cancellation import Cancellation
+from ._feed import is_output
+from ._json import copied
 from ._lease import Lease
+from ._memory_output import MemoryOutput
 from ._upload import Content, Upload
 
 ChildRunner = Callable[[str, str, Any], "tuple[dict[str, Any], float] | None"]
 """Takes a wait's key, a handler's name and an input. Gives the child's outcome and how long it took, if it is known."""
 
 _UNDO_ATTEMPTS = 3
-
-
-def copied(value: object) -> Any:
-    return json.loads(_json.encode(_json.plain(value)))
+_ANSWERER = "tester"
 
 
 class MemoryRun:
@@ -30,10 +30,12 @@ class MemoryRun:
         run_id: str,
         retry: Mapping[str, Any],
         answers: Mapping[str, object],
+        answered_by: Mapping[str, str],
         events: Mapping[str, Sequence[object]],
         run_child: ChildRunner,
     ) -> None:
         self.id, self._retry, self._answers, self._run_child = run_id, retry, answers, run_child
+        self._answered_by = answered_by
         self._events = list(enumerate((name, copied(payload)) for name, payloads in events.items() for payload in payloads))
         self._taken: dict[str, list[tuple[int, tuple[str, Any]]]] = {}
         self._began = datetime.now(timezone.utc)
@@ -47,9 +49,12 @@ class MemoryRun:
         self._inputs: dict[str, list[Any]] = {}
         self._rates: dict[str, float] = {}
         """When each throttle next allows a cost to be spent."""
+        self.output = MemoryOutput()
+        self.questions: dict[str, str] = {}
         self.undo_declared = False
         self.error: models.RunError | None = None
         self.result: Any = None
+        self.successor: models.Successor | None = None
         self.ended = self.stuck = False
 
     def put(self, key: str, kind: str, **content: Any) -> None:
@@ -59,7 +64,9 @@ class MemoryRun:
 
     def apply(self, record: Any) -> None:
         kind, key = record["kind"], record.get("key")
-        if kind in ("step", "failure"):
+        if is_output(record):
+            self.output.apply(record, self.seq)
+        elif kind in ("step", "failure"):
             content = {name: record[name] for name in ("value", "error", "hint", "inside") if name in record}
             self.put(key, "value" if kind == "step" else kind, by_worker=True, **content)
         elif kind == "retry":
@@ -85,6 +92,8 @@ class MemoryRun:
             if len(self._inputs[key]) < fan_out["count"]:
                 return
         self.waits[key] = wait
+        if "question" in wait:
+            self.questions[key] = wait["question"]["message"]
         limit = wait.get("after_seconds", math.inf)
         if "until" in wait:
             limit = max((datetime.fromisoformat(wait["until"]) - self._began).total_seconds() - self.now, 0)
@@ -96,6 +105,8 @@ class MemoryRun:
             outcome, seconds = {"timed_out": True}, limit
         if seconds < math.inf:
             self._due[key] = self.now + seconds, {"kind": "value", "value": outcome}
+            if "question" in wait and not outcome.get("timed_out"):
+                self._due[key][1]["answered_by"] = self._answered_by.get(key, _ANSWERER)
 
     def _given_outcome(self, wait: Any) -> tuple[dict[str, Any], float] | None:
         key = wait["key"]
@@ -148,6 +159,7 @@ class MemoryRun:
         ]
         if not any(entry["key"] == error.get("step") and entry["seq"] <= leased_at for entry in struck):
             self.failures += 1
+        self.output.doubt_from(first)
         attempts = _UNDO_ATTEMPTS if self.error else self._retry.get("max_attempts") or 3
         if retryable and self.failures < attempts:
             for entry in struck:
@@ -170,6 +182,8 @@ class MemoryLease(Lease):
             "open_waits": list(run.waits),
             "undo_declared": run.undo_declared,
             "undoing": run.error is not None,
+            "written": len(run.output.written),
+            "streamed": list({chunk.step for chunk in run.output.chunks if chunk.step is not None}),
         }
         granted: models.Lease = {
             "lease_token": "",
@@ -190,7 +204,8 @@ class MemoryLease(Lease):
         self.completed = False
 
     def append(self, records: list[models.JournalRecord], after: int) -> models.JournalPage:
-        for record in json.loads(_json.encode(records)):
+        # The server too stores a call's output before the rest.
+        for record in sorted(json.loads(_json.encode(records)), key=is_output, reverse=True):
             self._run.apply(record)
         self._run.end_waits()
         return self.read(after)
@@ -206,8 +221,9 @@ class MemoryLease(Lease):
     def park(self, after: int) -> None:
         self._run.park(after)
 
-    def complete(self, result: Any) -> None:
-        self._run.result, self.completed = result, True
+    def complete(self, result: Any, successor: models.Successor | None, pending: list[str], delivered: int) -> None:
+        """The kit hands no events to a successor, so it need not know which are unread."""
+        self._run.result, self._run.successor, self.completed = result, successor, True
 
     def fail(self, error: models.RunError, retryable: bool, retry_after: float, strike: list[str]) -> None:
         self._run.fail(error, retryable, retry_after, strike, self.head["seq"])

@@ -64,6 +64,9 @@ class Openings:
                 del self._ready[call.key]
                 call.attempt = Try(current, call)
                 current.tries.add(call.attempt)
+                if call.key in current.lease.streamed:
+                    current.lease.streamed.remove(call.key)
+                    current.feed.send_output({"kind": "reset", "key": call.key})
                 current.signal(call, Signal.RUN)
 
     def _open(self, call: Call) -> None:

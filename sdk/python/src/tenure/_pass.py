@@ -17,7 +17,7 @@ from ._calls import Call, Signal, Try, current_try
 from ._cancellation import Cancellation
 from ._classes import Classes
 from ._errors import Interrupted, PermanentError, TenureError, log
-from ._feed import Feed
+from ._feed import Feed, is_output
 from ._journal import Entry, Journal
 from ._lease import Lease
 from ._openings import Openings
@@ -25,6 +25,7 @@ from ._order import Order
 from ._retry import StepOptions
 
 UNDO_PREFIX = "undo:"
+_MOST_PENDING = 1000
 
 
 class Scheduler(Protocol):
@@ -53,6 +54,9 @@ class Observer:
     def asked(self, call: Call) -> None: ...
 
     def delivered(self, entry: Entry) -> None: ...
+
+    def wrote(self) -> None:
+        """The handler made a chunk or usage outside any step."""
 
     def failed(self, attempt: int, error: BaseException) -> None:
         log.error("attempt %d of run %s failed", attempt, self._run_id, exc_info=error)
@@ -97,6 +101,13 @@ class Pass:
         """The keys of this lease's failures and closings since a step or a wait last began."""
         self._used: set[str] = set()
         self._given_up: set[str] = set()
+        self._owed_events: dict[str, None] = {}
+        """The waits for events that the handler has asked for and has not been given."""
+        self.delivered = 0
+        """The seq of the last entry that it has been given."""
+        self.answered_by: dict[str, str] = {}
+        self.written = 0
+        """How many chunks and usage records the handler has made outside any step."""
 
         self.began = self.last_active = time.monotonic()
         self.last_outcome = -float("inf")
@@ -104,6 +115,8 @@ class Pass:
         self.interrupted = False
         self.mistake: PermanentError | None = None
         """What no retry would mend. It fails the run, whatever the handler does afterwards."""
+        self.successor: models.Successor | None = None
+        """What the run continues as, whatever the handler does afterwards."""
         self.outcome: tuple[Any, BaseException | None] | None = None
         """What the handler returned or raised."""
         self.ended_freely = False
@@ -112,11 +125,14 @@ class Pass:
     def stopping(self) -> bool:
         return self._draining.cancelled or self.lease.cancel_requested or self.lease.cancellation.cancelled
 
+    def try_around(self) -> Try | None:
+        """The try that the caller is in. A task that a step has left running is in none."""
+        attempt = current_try.get()
+        return None if attempt is None or attempt.owner is not self or (attempt.over and not attempt.timed_out) else attempt
+
     def begin(self, key: str, options: StepOptions, waits: list[models.Wait]) -> Call:
         """Asks for a wait, or with no waits for a step. The caller then blocks until the call has a signal."""
-        outer = current_try.get()
-        if outer is not None and (outer.owner is not self or (outer.over and not outer.timed_out)):
-            outer = None
+        outer = self.try_around()
         if self.interrupted or self.lease.lost or (outer is not None and outer.timed_out):
             if outer is not None:
                 outer.interrupted = True
@@ -125,6 +141,8 @@ class Pass:
         call = self.open[key] = Call(key, self.scheduler.branch(), outer, options, waits)
         self.last_active, self.last_was_delivery = call.asked, False
         self.observer.asked(call)
+        if waits and ("event" in waits[0] or "events" in waits[0]):
+            self._owed_events[key] = None
         entry = self.journal.latest.get(key)
         is_over = entry is not None and entry.kind != "retry"
         if outer is not None:
@@ -156,6 +174,13 @@ class Pass:
         if self.failures.unsettled:
             for key in self.failures.settle(branch, self.scheduler.all_joined(branch)):
                 self.openings.send_first({"kind": "settle", "key": key})
+
+    def settle(self) -> None:
+        """Keeps the calling branch's failures from being struck out, as its next step would."""
+        with self.lock:
+            if not (self.interrupted or self.outcome is not None or self.replay_only):
+                for key in self.failures.settle(self.scheduler.branch(), all_joined=False):
+                    self.openings.send_first({"kind": "settle", "key": key})
 
     def block(self, call: Call) -> None:
         call.signal, self.blocked[call.key] = None, call
@@ -209,7 +234,16 @@ class Pass:
             raise Interrupted
         if call.entry.kind != "value" and call.entry.seq > self.lease.head["seq"]:
             self.recent[call.key] = None
+        self._owed_events.pop(call.key, None)
+        self.delivered = max(self.delivered, call.entry.seq)
+        if call.entry.answered_by:
+            self.answered_by[call.key] = call.entry.answered_by
         return call.entry
+
+    def pending_events(self) -> list[str]:
+        """The waits that may hold an event which the handler never got."""
+        latest = self.journal.latest
+        return [key for key in self._owed_events if key not in latest or latest[key].kind != "closed"][:_MOST_PENDING]
 
     def result(self, call: Call, entry: Entry) -> Any:
         """Raises a step's failure. It is called without the lock, since it may run code of the program's classes."""
@@ -277,7 +311,13 @@ class Pass:
         self.advance()
 
     def _refused(self, record: models.JournalRecord, error: TenureError) -> None:
-        if record["kind"] in ("wait", "close"):
+        if is_output(record):
+            # This counts in a pass that is interrupted too, since no later one may make the record again.
+            code, what = ("invalid_usage", "the handler's usage") if record["kind"] == "usage" else ("invalid_chunk", "a chunk")
+            self.mistake = self.mistake or PermanentError(code, f"{what} was refused: {error}")
+            self.interrupt()
+            self.advance()
+        elif record["kind"] in ("wait", "close"):
             self.fail("invalid_wait", f"the handler's wait was refused: {error}")
         else:
             self.fail("invalid_checkpoint", f"the result of step {record.get('key')!r} was refused: {error}")
@@ -306,6 +346,7 @@ class Pass:
                 if call.error is not None:  # Its failure is stored, and the handler has not gone past it.
                     self.recent[call.key] = None
                 self.signal(call, Signal.INTERRUPT)
+            self.feed.hurry()
             self.lease.changed.notify()
 
     def fail(self, code: str, message: str) -> None:
@@ -320,6 +361,16 @@ class Pass:
         self.fail(code, message)
         raise Interrupted(message)
 
+    def continue_as(self, run_input: object) -> NoReturn:
+        with self.lock:
+            if (attempt := self.try_around()) is not None:
+                attempt.interrupted = True
+                self.abort("invalid_continuation", f"step {attempt.call.key!r} continues the run: do so outside any step")
+            if not self.interrupted and self.outcome is None:
+                self.successor = {"input": run_input}
+                self.interrupt()
+        raise Interrupted
+
     def handler_ended(self, result: object, error: BaseException | None) -> None:
         with self.lock:
             self.outcome, self.ended_freely = (result, error), not (self.interrupted or self.lease.abandoned)
@@ -327,4 +378,5 @@ class Pass:
                 self.openings.send_closings()
             else:
                 self.openings.drop_closings()
+            self.feed.hurry()
             self.advance()

@@ -32,7 +32,12 @@ class Request:
     """One call. Its request id and idempotency key are made once, and every try carries them."""
 
     def __init__(
-        self, settings: Settings, operation: Operation, arguments: Mapping[str, Any], content: AsyncContent | None = None
+        self,
+        settings: Settings,
+        operation: Operation,
+        arguments: Mapping[str, Any],
+        content: AsyncContent | None = None,
+        accept: str = "application/json",
     ) -> None:
         if operation.replaced_by:
             warnings.warn(f"{operation.id} is deprecated: use {operation.replaced_by}", DeprecationWarning, stacklevel=4)
@@ -57,7 +62,11 @@ class Request:
         if query := {name: _query_value(fields.pop(name)) for name in operation.query if name in fields}:
             self.target += "?" + urlencode(query, doseq=True)
 
-        self.headers = {"user-agent": f"tenure-python/{VERSION}", "x-request-id": "req_" + secrets.token_hex(12)}
+        self.headers = {
+            "accept": accept,
+            "user-agent": f"tenure-python/{VERSION}",
+            "x-request-id": "req_" + secrets.token_hex(12),
+        }
         if operation.effect == "keyed":
             self.headers["idempotency-key"] = secrets.token_hex(16)
         self.headers.update(settings.headers)

@@ -45,3 +45,5 @@ class StepOptions:
     retry: Retry | None = None
     timeout: float | None = None
     keeps_result: bool = True
+    exact: bool = False
+    """Whether a result keeps its bare tuples, and the keys of its dicts that are numbers."""

@@ -58,8 +58,7 @@ class Supervisor:
             current.scheduler.advance()
             if current.next_entry() is not None:
                 return self._soon(now)
-        sending = current.feed.stored < current.feed.queued
-        busy = sending or current.in_flight() or current.openings.is_starting()
+        busy = current.feed.stored < current.feed.queued or current.in_flight() or current.openings.is_starting()
         if current.interrupted or current.outcome is not None:
             current.feed.watch(busy and bool(current.openings.open_waits))
             if busy:
@@ -71,7 +70,8 @@ class Supervisor:
             review = self._held_up(head, now)
         elif current.blocked and not busy:
             review = self._quiet(now)
-        if not (current.interrupted or sending):
+        # A stream may leave output unsent all the time, and must not keep a timer from ending.
+        if not current.interrupted and current.feed.stored >= current.feed.urgent:
             current.feed.watch(bool(current.openings.open_waits))
         return review
 

@@ -7,6 +7,7 @@ ctx, is waiting for another, or has ended.
 
 from __future__ import annotations
 
+import asyncio
 import contextvars
 import inspect
 import sys
@@ -48,8 +49,10 @@ class _State(Enum):
 
 
 class Threads:
-    def __init__(self, current: Pass) -> None:
+    def __init__(self, current: Pass, loop: asyncio.AbstractEventLoop) -> None:
         self._pass = current
+        self.loop = loop
+        """The worker's, for a step that needs a loop which outlasts the pass."""
         self._token = object()
         self._root, self._root_thread = Branch(), threading.current_thread()
         self._older = set(threading.enumerate())

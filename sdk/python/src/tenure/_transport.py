@@ -164,7 +164,7 @@ class Transport:
         return self._retry(request, lambda exchange: request.decode(exchange.status, exchange.read()))
 
     def download(self, operation: Operation, arguments: Mapping[str, Any]) -> Download:
-        return self._retry(Request(self.settings, operation, arguments), Download)
+        return self._retry(Request(self.settings, operation, arguments, accept="*/*"), Download)
 
     def items(self, operation: Operation, arguments: Mapping[str, Any], max_items: int | None) -> Iterator[Any]:
         def every() -> Iterator[Any]:

@@ -14,9 +14,9 @@ from ._retry import pause_after
 
 def returned(current: Pass, attempt: Try, result: object, may_block: bool = False) -> None:
     """The handler gets the result back from JSON, as a later pass will, so what JSON changes is noticed at once."""
-    record = _record("step", attempt)
+    record, options = _record("step", attempt), attempt.call.options
     try:
-        record["value"], hint = _values.dump(result if attempt.call.options.keeps_result else None, current.classes)
+        record["value"], hint = _values.dump(result if options.keeps_result else None, current.classes, options.exact)
         if hint is not None:
             record["hint"] = hint
         size = len(_json.encode([record["value"], hint]))
@@ -39,8 +39,7 @@ def raised(current: Pass, attempt: Try, error: BaseException) -> None:
                 current.interrupt()
             current.advance()
         raise error
-    retry = call.options.retry
-    if retry is not None and call.tries + 1 < retry.attempts and _failures.permanent(error) is None:
+    if (retry := call.options.retry) is not None and is_tried_again(attempt, error):
         record = _record("retry", attempt)
         record["after_seconds"] = max(pause_after(retry, call.tries + 1), _failures.retry_after(error))
     else:
@@ -48,6 +47,13 @@ def raised(current: Pass, attempt: Try, error: BaseException) -> None:
         record["hint"], call.error = _failures.dump(error, current.classes), error
     record["error"] = {**_failures.report(error), "step": call.key}
     _end(current, attempt, record, len(_json.encode(record)))
+
+
+def is_tried_again(attempt: Try, error: BaseException) -> bool:
+    """Whether the step's own policy gives it another try after that error."""
+    call = attempt.call
+    attempts = call.options.retry.attempts if call.options.retry is not None and call.outer is None else 1
+    return call.tries + 1 < attempts and _failures.permanent(error) is None
 
 
 def timed_out(current: Pass, attempt: Try) -> None:

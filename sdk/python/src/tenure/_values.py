@@ -8,6 +8,7 @@ a value does not change it twice.
 
 from __future__ import annotations
 
+import base64
 import dataclasses
 import json
 from collections.abc import Callable, Mapping
@@ -35,6 +36,7 @@ _SCALARS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "timedelta": (timedelta, timedelta.total_seconds, lambda seconds: timedelta(seconds=seconds)),
     "uuid": (UUID, str, UUID),
     "decimal": (Decimal, str, Decimal),
+    "bytes": (bytes, lambda data: base64.b64encode(data).decode(), base64.b64decode),
 }
 
 
@@ -118,7 +120,7 @@ def _dump_model(model: Any, classes: Classes) -> tuple[Any, Hint]:
         try:
             fields[name] = dump(item, classes, True)
         except TypeError:
-            # A type that only Pydantic knows, such as bytes or an IP address.
+            # A type that only Pydantic knows, such as a path or an IP address.
             data = model.model_dump(mode="json", include={name}, by_alias=False, round_trip=True)
             if hasattr(model, "__pydantic_root_model__") and model.__pydantic_root_model__:
                 data = {name: data}

@@ -28,6 +28,7 @@ class Question:
     message: str
     form: Form
     timeout: Duration | None = None
+    others_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ def question(asked: Question) -> list[models.Wait]:
         schema = _form_schema(asked.form)
     except TypeError as error:
         raise TypeError(f"the form of question {asked.key!r}: {error}") from None
-    return wait(asked.key, asked.timeout, question={"message": asked.message, "schema": schema})
+    barred = {"others_only": True} if asked.others_only else {}
+    return wait(asked.key, asked.timeout, question={"message": asked.message, "schema": schema, **barred})
 
 
 def child(key: str, handler: str, run_input: object, version: int | None, timeout: Duration | None) -> list[models.Wait]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-import json
 import threading
 from collections.abc import Callable
 from dataclasses import replace
@@ -62,7 +61,8 @@ class Work:
         if current.replay_only and not (self._lease.lost or self._lease.abandoned):
             current, park_after = self._undo(current.undos)
         self._lease.heartbeat(last=True)
-        if not current.ended_freely or (current.outcome is not None and current.outcome[1] is not None):
+        returned = current.ended_freely and current.outcome is not None and current.outcome[1] is None
+        if not returned and current.successor is None:
             keep_journal()
         self._end(current, park_after)
 
@@ -123,7 +123,7 @@ class Work:
             current.scheduler = scheduler = tasks = Tasks(current, self._loop)
             tasks.start(lambda: call_async(tasks))
         else:
-            current.scheduler = scheduler = threads = Threads(current)
+            current.scheduler = scheduler = threads = Threads(current, self._loop)
             threads.start(lambda: call(threads))
         supervisor = Supervisor(current, self._linger)
         supervisor.watch()
@@ -136,16 +136,24 @@ class Work:
         if lease.lost is not None:
             raise lease.lost
         result, error = current.outcome or (None, None)
+
+        def complete(result: Any) -> None:
+            lease.complete(result, current.successor, current.pending_events(), current.delivered)
+
         if current.mistake is not None:
             self._fail(current, current.mistake)
         elif park_after is not None:
             self._end_with(current, "invalid_wait", "the handler's wait", lambda: lease.park(park_after))
+        elif lease.abandoned and current.feed.stored < current.feed.queued:
+            lease.release()
+        elif current.successor is not None:
+            self._end_with(current, "invalid_continuation", "the run's successor", lambda: complete(None))
         elif not current.ended_freely or (error is not None and lease.cancellation.cancelled):
             lease.release()
         elif error is not None:
             self._fail(current, error)
         else:
-            self._end_with(current, "invalid_result", "the handler's result", lambda: lease.complete(result))
+            self._end_with(current, "invalid_result", "the handler's result", lambda: complete(result))
 
     def _end_with(self, current: Pass, code: str, what: str, end: Callable[[], None]) -> None:
         try:
@@ -174,6 +182,6 @@ class Work:
 
 def _as_json(current: Pass, result: object) -> Any:
     try:
-        return json.loads(_json.encode(_json.plain(result)))
+        return _json.copied(result)
     except (TypeError, ValueError, RecursionError) as error:
         current.abort("invalid_result", f"the handler's result cannot be JSON: {error}")
