@@ -49,6 +49,10 @@ type action struct {
 	TimeOut bool `json:"time_out"`
 	// Outage notes its word, and answers the run's calls with "unavailable" until the worker has repeated them for longer than the lease.
 	Outage string
+	// Assigned checks that the run's question is listed for that assignee.
+	Assigned string
+	// Retry is the subject who retries the run once it has failed, and may not answer. The script goes on with the new run.
+	Retry string
 	// Together are done while no worker can have the run.
 	Together []action
 }
@@ -185,13 +189,13 @@ type play struct {
 	worker *Process
 }
 
-func (p play) run() (run runs.Run) {
+func (p *play) run() (run runs.Run) {
 	p.Run(p.id).Decode("", &run)
 	return run
 }
 
 // until waits for a state of the run, which must not end first.
-func (p play) until(what string, reached func(runs.Run) bool) {
+func (p *play) until(what string, reached func(runs.Run) bool) {
 	p.T.Helper()
 	Eventually(p.T, what, func() bool {
 		run := p.run()
@@ -204,7 +208,7 @@ func (p play) until(what string, reached func(runs.Run) bool) {
 }
 
 // untilSeen is until for what the test can see without the server, which it asks only once a second.
-func (p play) untilSeen(what string, reached func() bool) {
+func (p *play) untilSeen(what string, reached func() bool) {
 	p.T.Helper()
 	p.until(what, func(runs.Run) bool {
 		for began := time.Now(); time.Since(began) < time.Second; time.Sleep(25 * time.Millisecond) {
@@ -216,7 +220,7 @@ func (p play) untilSeen(what string, reached func() bool) {
 	})
 }
 
-func (p play) do(a action) {
+func (p *play) do(a action) {
 	p.T.Helper()
 	post := func(route string, body any) { p.Do("POST /v1/runs/"+p.id+"/"+route, body).Want(202) }
 	switch {
@@ -254,6 +258,11 @@ func (p play) do(a action) {
 			status = 403
 		}
 		answerer.Do("POST /v1/runs/"+p.id+"/answers", Object{"question_id": a.Answer, "action": "accept", "payload": a.Payload}).Want(status)
+	case a.Assigned != "":
+		Equal(p.T, p.Do("GET /v1/questions?assignee="+a.Assigned, nil).Want(200).Each("items", "run_id"), []string{p.id})
+	case a.Retry != "":
+		p.Ended(p.id, "failed")
+		p.id = p.As("acme", a.Retry, "run_start", "run_read").Do("POST /v1/runs/"+p.id+"/retry", nil).Want(202).Text("id")
 	case a.Cancel:
 		post("cancel", nil)
 	case a.TimeOut:
@@ -274,7 +283,7 @@ func (p play) do(a action) {
 	}
 }
 
-func (p play) check(want expectation) {
+func (p *play) check(want expectation) {
 	t := p.T
 	t.Helper()
 	var result any
@@ -312,7 +321,7 @@ func (p play) check(want expectation) {
 	p.checkChildren(want)
 }
 
-func (p play) checkSuccessors(run runs.Run, want expectation) {
+func (p *play) checkSuccessors(run runs.Run, want expectation) {
 	successors := 0
 	for ; run.ContinuedAs != nil; successors++ {
 		next := *run.ContinuedAs
@@ -326,7 +335,7 @@ func (p play) checkSuccessors(run runs.Run, want expectation) {
 	}
 }
 
-func (p play) checkOutput(run runs.Run, want expectation) {
+func (p *play) checkOutput(run runs.Run, want expectation) {
 	for i := 0; want.CountsTo > 0 && i <= want.CountsTo; i++ {
 		want.Stream = append(want.Stream, fmt.Sprint("text model ", i))
 	}
@@ -343,7 +352,7 @@ func (p play) checkOutput(run runs.Run, want expectation) {
 	}
 }
 
-func (p play) checkHistory(want expectation) {
+func (p *play) checkHistory(want expectation) {
 	var history []runs.HistoryEntry
 	p.Do("GET /v1/runs/"+p.id+"/history?limit=500", nil).Decode("items", &history)
 	leases, warnings := 0, ""
@@ -361,7 +370,7 @@ func (p play) checkHistory(want expectation) {
 	Contains(p.T, p.worker.Output(), want.Warning...)
 }
 
-func (p play) checkChildren(want expectation) {
+func (p *play) checkChildren(want expectation) {
 	var children []runs.RunSummary
 	p.Do("GET /v1/runs?limit=200&parent_id="+p.id, nil).Want(200).Decode("items", &children)
 	var statuses []string

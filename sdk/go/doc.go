@@ -14,7 +14,7 @@
 // [Step] makes that safe: it runs its function once and from then on returns what
 // was stored. Put everything that has an effect, or that differs from call to call,
 // in a step. The one step that is in flight at a crash may run again, so pass the
-// service that it calls ctx.RunID() + key as an idempotency key.
+// service that it calls ctx.OriginID() + key as an idempotency key.
 //
 // # Waits
 //

@@ -20,7 +20,7 @@ var base = flag.String("base", "", "a `commit` whose contract to compare with, b
 
 // addedEnumValues lists the values that responses' enums have gained, as "Model.field": {"value"}.
 // A program may switch over all the values that it knows, so any that is not listed is a break.
-var addedEnumValues = map[string][]string{}
+var addedEnumValues = map[string][]string{"Trace.surface": {"console"}}
 
 // contract is the files of contracts/, by name.
 type contract map[string][]byte

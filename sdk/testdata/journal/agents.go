@@ -20,6 +20,7 @@ func agentScenarios() map[string]scenario {
 		"stream_refuses_a_large_chunk":             {handler: largeChunk},
 		"usage_counts_every_try_once":              {handler: usageOfEveryTry},
 		"answered_by_another":                      {handler: answeredByAnother},
+		"retry_asks_again_and_repeats_no_step":     {handler: retried},
 		"continue_as":                              {handler: continueAs},
 		"message_in_the_last_step":                 {handler: messageInLastStep},
 		"message_after_the_race_is_lost":           {handler: messageAfterTheRace},
@@ -128,6 +129,22 @@ func answeredByAnother(r run) (any, error) {
 		OK bool `json:"ok"`
 	}](r.Context, "approve", "Go on?", tenure.OthersOnly())
 	return tenure.AnsweredBy(r.Context, "approve"), errors.Join(err, r.replay())
+}
+
+func retried(r run) (any, error) {
+	err := errorOf(r.step("a", 0))
+	if err == nil {
+		err = errorOf(tenure.Ask[struct {
+			OK bool `json:"ok"`
+		}](r.Context, "approve", "Go on?", tenure.Assignee("finance")))
+	}
+	if err == nil {
+		err = errorOf(r.step("b", 0))
+	}
+	if err == nil && r.OriginID() == r.RunID() {
+		err = tenure.Permanent("broken", errDown)
+	}
+	return tenure.AnsweredBy(r.Context, "approve"), err
 }
 
 func continueAs(r run) (any, error) {

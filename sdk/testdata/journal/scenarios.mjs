@@ -471,6 +471,14 @@ const scenarios = {
     return ctx.answeredBy("approve");
   },
 
+  async retry_asks_again_and_repeats_no_step(ctx, log) {
+    await ctx.step("a", log.failing("a"));
+    await ctx.ask("approve", "Go on?", okForm, { assignee: "finance" });
+    await ctx.step("b", log.failing("b"));
+    if (ctx.originId === ctx.runId) throw new PermanentError("broken", "it is the first run");
+    return ctx.answeredBy("approve");
+  },
+
   async continue_as(ctx, log) {
     await ctx.step("turn", log.failing("turn"));
     if ((await ctx.waitForEvent("say")) === "stop") return log.count("turn");

@@ -565,6 +565,16 @@ async def answered_by_another(ctx: AsyncContext, log: str) -> str | None:
 
 
 @scenario()
+async def retry_asks_again_and_repeats_no_step(ctx: AsyncContext, log: str) -> str | None:
+    await step(ctx, log, "a")
+    await ctx.ask("approve", "Go on?", FORM, assignee="finance")
+    await step(ctx, log, "b")
+    if ctx.origin_id == ctx.run_id:
+        raise PermanentError("broken", "it is the first run")
+    return ctx.answered_by("approve")
+
+
+@scenario()
 async def continue_as(ctx: AsyncContext, log: str) -> int | str:
     await step(ctx, log, "turn")
     if await ctx.wait_for_event("say") == "stop":

@@ -544,6 +544,16 @@ def answered_by_another(ctx: Context, log: str) -> str | None:
 
 
 @scenario()
+def retry_asks_again_and_repeats_no_step(ctx: Context, log: str) -> str | None:
+    step(ctx, log, "a")
+    ctx.ask("approve", "Go on?", FORM, assignee="finance")
+    step(ctx, log, "b")
+    if ctx.origin_id == ctx.run_id:
+        raise PermanentError("broken", "it is the first run")
+    return ctx.answered_by("approve")
+
+
+@scenario()
 def continue_as(ctx: Context, log: str) -> int | str:
     step(ctx, log, "turn")
     if ctx.wait_for_event("say") == "stop":

@@ -19,13 +19,13 @@ export class Client extends Operations {
     super(new Transport(findSettings(options)));
   }
 
-  /** Give the run once it has ended, or with `until: "question"` also once it asks. */
+  /** Give the run, or its latest successor, once it has ended, or with `until: "question"` also once it asks. */
   async waitForRun(runId: string, options: WaitOptions & { until?: "end" | "question" } = {}): Promise<Run> {
     const { until, timeoutMs = Number.POSITIVE_INFINITY, ...each } = options;
     const deadline = performance.now() + timeoutMs;
     const left = () => Math.round(Math.min(Math.max(deadline - performance.now(), 0), POLL_MS));
     for (;;) {
-      const run = await this.getRun(runId, { wait_seconds: left() / 1000, until }, each);
+      const run = await this.getRun(runId, { wait_seconds: left() / 1000, until, latest: true }, each);
       if (run.ended_at || (until === "question" && run.waiting.some((wait) => wait.question))) return run;
       if (left() === 0) throw new WaitTimeout(`run ${runId} is still ${run.status} after ${timeoutMs} ms`);
     }

@@ -23,6 +23,8 @@ export interface TimeoutOptions extends SignalOptions {
 export interface AskOptions extends TimeoutOptions {
   /** Bars the subject who started the root run from answering. */
   othersOnly?: boolean | undefined;
+  /** A label to list questions by. It bars nobody from answering. */
+  assignee?: string | undefined;
 }
 
 export interface ThrottleOptions extends SignalOptions {
@@ -88,6 +90,8 @@ type StepFunction<Result> = (signal: AbortSignal) => Result | Promise<Result>;
 export class Context {
   /** The same for every attempt. */
   readonly runId: string;
+  /** The first run's id in every retry of a run, and otherwise runId. */
+  readonly originId: string;
   readonly namespace: string;
   /** The W3C trace context of the run, or empty. */
   readonly traceparent: string;
@@ -102,6 +106,7 @@ export class Context {
     this.#lease = lease;
     this.#options = options;
     this.runId = lease.run_id;
+    this.originId = lease.origin_id ?? lease.run_id;
     this.namespace = lease.namespace;
     this.traceparent = lease.traceparent;
     this.signal = pass.lease.signal;
@@ -123,7 +128,7 @@ export class Context {
    *
    * The first pass too gets the result back from JSON, so a Date is a string. An error that the
    * handler goes past is stored, and thrown again on later passes. A step in flight at a crash may
-   * run again, so give the service that it calls runId + key as an idempotency key.
+   * run again, so give the service that it calls originId + key as an idempotency key.
    */
   step<Result>(key: string, work: StepFunction<Result>, ...ifChanged: IfChanged<Result>): Promise<Stored<Result>>;
   step<Result>(key: string, work: StepFunction<Result>): Promise<Result>;
@@ -318,9 +323,9 @@ export class Context {
     );
   }
 
-  async #ask({ key, message, schema, othersOnly, timeoutMs, signal }: AskedQuestion): Promise<Answer<unknown>> {
+  async #ask({ key, message, schema, othersOnly, assignee, timeoutMs, signal }: AskedQuestion): Promise<Answer<unknown>> {
     const fields = () => ({
-      question: { message, schema: shownSchemaOf(schema, "a question"), others_only: othersOnly },
+      question: { message, schema: shownSchemaOf(schema, "a question"), others_only: othersOnly, assignee },
       ...timed(timeoutMs),
     });
     const { payload = null, declined = false, timed_out: timedOut = false } = await this.#wait(key, fields, { signal });

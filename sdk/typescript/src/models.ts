@@ -107,6 +107,32 @@ export interface ArtifactPage {
   next_cursor: string | null;
 }
 
+export interface AskedQuestion {
+  run_id: string;
+  question_id: string;
+  namespace: string;
+  handler: string;
+  asked_at: string;
+  /** When its time runs out. */
+  until: string | null;
+  /** When it was answered, ran out of time or was given up. Null while it is open. */
+  closed_at: string | null;
+  answer: GivenAnswer | null;
+  message: string;
+  /** JSON Schema of a flat object of strings, numbers, booleans and choices. */
+  schema: unknown;
+  /** A label to list questions by. It bars nobody from answering. */
+  assignee?: string;
+  /** Whether the subject who started the root run is barred from answering. */
+  others_only?: boolean;
+}
+
+export interface AskedQuestionPage {
+  items: AskedQuestion[];
+  /** Null on the last page. */
+  next_cursor: string | null;
+}
+
 export interface BuildContextRequest {
   /** Compare every vector, instead of using the approximate index. */
   exact?: boolean;
@@ -540,6 +566,13 @@ export interface GetProcedureRequest {
   id: string;
 }
 
+export interface GivenAnswer {
+  action: "accept" | "decline";
+  payload: unknown;
+  actor: Actor;
+  accepted_at: string;
+}
+
 export interface Grant {
   /** A capability, or * for all but procedure_evaluate. */
   capability: string;
@@ -609,6 +642,8 @@ export interface Handler {
    * Temporal's.
    */
   polling: boolean | null;
+  /** The queued runs whose time has come, counted up to 1,000. */
+  backlog?: number;
 }
 
 export interface HandlerPage {
@@ -631,9 +666,9 @@ export interface HistoryEntry {
   seq: number;
   at: string;
   /**
-   * created, attempt_started, attempt_failed, released, step, step_failed, struck_out, progress,
-   * wait_opened, suspended, event, event_unread, answer, child_ended, wait_ended, closed, resumed,
-   * warning, cancel_requested, undo_started, continued or ended. A later release may add more.
+   * created, carried, attempt_started, attempt_failed, released, step, step_failed, struck_out,
+   * progress, wait_opened, suspended, event, event_unread, answer, child_ended, wait_ended, closed,
+   * resumed, warning, cancel_requested, undo_started, continued or ended. A later release may add more.
    */
   type: string;
   /** Of an answer. */
@@ -641,7 +676,7 @@ export interface HistoryEntry {
   /** Who did it. */
   actor?: Actor;
   attempt?: number;
-  /** The child of a fan-out that ended. */
+  /** The child that a wait is for, or one of a fan-out that ended. */
   child_id?: string;
   error?: RunError;
   /** Of an unread event: the entry of its arrival. */
@@ -650,12 +685,19 @@ export interface HistoryEntry {
   key?: string;
   /** Of the waits that a run is suspended on. */
   keys?: string[];
+  /** Of a wait that is opened or an entry that is carried, as in a run's steps. */
+  kind?: string;
   /** Of a warning, or of a release that no worker asked for. */
   message?: string;
-  /** Of an event. */
+  /** Of an event, or of the handler, the event or the throttle that a wait is for. */
   name?: string;
+  /** Of a wait that ended: timed_out, or the status of its child run. */
+  outcome?: string;
   progress?: Progress;
-  /** The successor that a run is continued as. In a successor, the run that it or an event came from. */
+  /**
+   * The successor that a run is continued as. In a successor or a retry, the run that it or an event
+   * came from.
+   */
   run_id?: string;
   /** How long this try of a step took. */
   seconds?: number;
@@ -874,6 +916,8 @@ export interface Lease {
   traceparent: string;
   /** In place of the checkpoints, if the worker asked for it. */
   journal?: JournalHead;
+  /** Of a retry: the first run's id. */
+  origin_id?: string;
 }
 
 export interface LeaseOutboxEventsRequest {
@@ -1192,8 +1236,13 @@ export interface ProcedureDecision {
   from: "Candidate" | "Active";
   to: "Active" | "Rejected" | "Suspended";
   reason: string;
+  /** Empty if a person withdrew the procedure. */
   case_id: string;
   recorded_at: string;
+  /** Who withdrew it. */
+  actor?: Actor;
+  /** Why, in their words. */
+  note?: string;
 }
 
 export interface ProcedurePage {
@@ -1398,6 +1447,8 @@ export interface Question {
   message: string;
   /** JSON Schema of a flat object of strings, numbers, booleans and choices. */
   schema: unknown;
+  /** A label to list questions by. It bars nobody from answering. */
+  assignee?: string;
   /** Whether the subject who started the root run is barred from answering. */
   others_only?: boolean;
 }
@@ -1609,6 +1660,13 @@ export interface RetryPolicy {
   max_seconds?: number;
 }
 
+export interface RetryRunRequest {
+  /** The key of a step or a wait. It is done again, and so is all that ended after it. */
+  from_step?: string;
+  /** The old run's, if omitted. */
+  handler_version?: number;
+}
+
 export interface RotateKeyRequest {
   /** How long the old key goes on working. It stops at once if this is omitted. */
   grace_seconds?: number;
@@ -1626,6 +1684,10 @@ export interface Run {
   handler_version: number;
   /** The run that started this one. */
   parent_id: string | null;
+  /** The run that this one is a retry of. */
+  retry_of: string | null;
+  /** The first run's id in every retry, and otherwise its own. */
+  origin_id: string;
   /** Its handler has one open run for a key. */
   key: string | null;
   /** The run that took over its key and its unread events. */
@@ -1692,6 +1754,46 @@ export interface RunEvent {
   payload?: unknown;
 }
 
+export interface RunStep {
+  /** Counts from 1. */
+  place: number;
+  /**
+   * attempt, step, sleep, throttle, event, question, child, children, or wait for one whose kind was not
+   * recorded. A later release may add more.
+   */
+  kind: string;
+  /** Of an attempt, "attempt N". */
+  key: string;
+  /** A step is waiting between two tries. What the handler or the run's end gave up is closed. */
+  status: "running" | "waiting" | "succeeded" | "failed" | "cancelled" | "timed_out" | "declined" | "closed";
+  started_at: string;
+  ended_at: string | null;
+  answered_by?: string;
+  /** Whether a retry took it over from the old run. */
+  carried?: boolean;
+  child_id?: string;
+  /** How many of a fan-out's children have ended. */
+  children?: number;
+  /** Of a failed attempt, or of a step's last failed try. */
+  error?: RunError;
+  /** The worker of an attempt, or the handler, the event or the throttle that a wait is for. */
+  name?: string;
+  /** Left out if it is over 4 KiB. The run's checkpoints have it. */
+  result?: unknown;
+  result_bytes?: number;
+  /** The last 10. */
+  tries?: StepTry[];
+  /** Of a step, in all attempts. */
+  try_count?: number;
+  usage?: { [key: string]: number };
+}
+
+export interface RunStepPage {
+  items: RunStep[];
+  /** Null on the last page. */
+  next_cursor: string | null;
+}
+
 export interface RunSummary {
   id: string;
   namespace: string;
@@ -1699,6 +1801,10 @@ export interface RunSummary {
   handler_version: number;
   /** The run that started this one. */
   parent_id: string | null;
+  /** The run that this one is a retry of. */
+  retry_of: string | null;
+  /** The first run's id in every retry, and otherwise its own. */
+  origin_id: string;
   /** Its handler has one open run for a key. */
   key: string | null;
   /** The run that took over its key and its unread events. */
@@ -1903,6 +2009,13 @@ export interface StartRunRequest {
   timeout_seconds?: number;
 }
 
+export interface StepTry {
+  started_at: string;
+  ended_at: string;
+  /** The start of its message, if it failed. */
+  error?: string;
+}
+
 export interface StoredObject {
   size: number;
   /** Of the content, in hex. */
@@ -1993,6 +2106,12 @@ export interface SuspendLeaseRequest {
   waits: Wait[];
 }
 
+export interface SuspendProcedureRequest {
+  id: string;
+  /** Kept as the decision's note. */
+  reason: string;
+}
+
 export interface Throttle {
   name: string;
   /** How much may be spent in per_seconds. */
@@ -2010,7 +2129,7 @@ export interface Trace {
   namespace: string | null;
   /** An operation's id, or call_provider. */
   operation: string;
-  surface: "rest" | "mcp" | "worker";
+  surface: "rest" | "mcp" | "worker" | "console";
   subject: string;
   credential_id: string;
   /** ok, or the problem's code. */
@@ -2290,6 +2409,7 @@ export interface ListRunsParams {
   tag?: string | undefined;
   key?: string | undefined;
   parent_id?: string | undefined;
+  retry_of?: string | undefined;
   created_after?: Date | string | undefined;
   created_before?: Date | string | undefined;
 }
@@ -2308,6 +2428,43 @@ export interface AnswerQuestionParams {
   action: "accept" | "decline";
   /** With accept: an object that fits the question's schema. */
   payload?: unknown | undefined;
+}
+
+/** What retryRun takes beside its path. */
+export interface RetryRunParams {
+  /** The key of a step or a wait. It is done again, and so is all that ended after it. */
+  from_step?: string | undefined;
+  /** The old run's, if omitted. */
+  handler_version?: number | undefined;
+}
+
+/** What listQuestions takes beside its path. */
+export interface ListQuestionsParams {
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+  /** The most items to return, 50 if omitted. */
+  limit?: number | undefined;
+  /** The next_cursor of the page before. */
+  cursor?: string | undefined;
+  assignee?: string | undefined;
+  handler?: string | undefined;
+  /**
+   * Those of this run, or of its latest successor, and of its descendants. The namespace is then the
+   * run's.
+   */
+  run_id?: string | undefined;
+  /** With run_id: that run's one question, even if it is over. */
+  question_id?: string | undefined;
+}
+
+/** What listRunSteps takes beside its path. */
+export interface ListRunStepsParams {
+  /** The most items to return, 50 if omitted. */
+  limit?: number | undefined;
+  /** The next_cursor of the page before. */
+  cursor?: string | undefined;
+  /** The place of the first row. A negative one counts from the end. A cursor comes before it. */
+  start?: number | undefined;
 }
 
 /** What listRunHistory takes beside its path. */
@@ -2605,6 +2762,15 @@ export interface QueryProceduresParams {
   limit?: number | undefined;
   policy_id?: string | undefined;
   state?: "Candidate" | "Active" | "Rejected" | "Suspended" | undefined;
+  /** The namespace, "default" if omitted. */
+  namespace?: string | undefined;
+}
+
+/** What suspendProcedure takes beside its path. */
+export interface SuspendProcedureParams {
+  id: string;
+  /** Kept as the decision's note. */
+  reason: string;
   /** The namespace, "default" if omitted. */
   namespace?: string | undefined;
 }
@@ -3194,7 +3360,7 @@ export interface ListTracesParams {
   /** The namespace, "default" if omitted. */
   namespace?: string | undefined;
   operation?: string | undefined;
-  surface?: "rest" | "mcp" | "worker" | undefined;
+  surface?: "rest" | "mcp" | "worker" | "console" | undefined;
   subject?: string | undefined;
   /** ok, a problem's code, or error for all but ok. */
   outcome?: string | undefined;
@@ -3217,7 +3383,7 @@ export interface SummarizeTracesParams {
   /** The namespace, "default" if omitted. */
   namespace?: string | undefined;
   operation?: string | undefined;
-  surface?: "rest" | "mcp" | "worker" | undefined;
+  surface?: "rest" | "mcp" | "worker" | "console" | undefined;
   subject?: string | undefined;
   /** ok, a problem's code, or error for all but ok. */
   outcome?: string | undefined;
@@ -3236,7 +3402,7 @@ export interface ExportTracesParams {
   /** The namespace, "default" if omitted. */
   namespace?: string | undefined;
   operation?: string | undefined;
-  surface?: "rest" | "mcp" | "worker" | undefined;
+  surface?: "rest" | "mcp" | "worker" | "console" | undefined;
   subject?: string | undefined;
   /** ok, a problem's code, or error for all but ok. */
   outcome?: string | undefined;

@@ -127,7 +127,7 @@ const catalog = {
     path: "/v1/runs",
     effect: "read",
     timeoutSeconds: 30,
-    query: ["namespace", "limit", "cursor", "status", "handler", "tag", "key", "parent_id", "created_after", "created_before"],
+    query: ["namespace", "limit", "cursor", "status", "handler", "tag", "key", "parent_id", "retry_of", "created_after", "created_before"],
   },
   raise_execution_event: {
     method: "POST",
@@ -148,6 +148,27 @@ const catalog = {
     path: "/v1/runs/{run_id}/cancel",
     effect: "idempotent",
     timeoutSeconds: 30,
+  },
+  retry_run: {
+    method: "POST",
+    path: "/v1/runs/{run_id}/retry",
+    effect: "keyed",
+    timeoutSeconds: 30,
+    body: true,
+  },
+  list_questions: {
+    method: "GET",
+    path: "/v1/questions",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace", "limit", "cursor", "assignee", "handler", "run_id", "question_id"],
+  },
+  list_run_steps: {
+    method: "GET",
+    path: "/v1/runs/{run_id}/steps",
+    effect: "read",
+    timeoutSeconds: 30,
+    query: ["limit", "cursor", "start"],
   },
   list_run_history: {
     method: "GET",
@@ -351,6 +372,14 @@ const catalog = {
     method: "POST",
     path: "/v1/ledger/procedures/query",
     effect: "read",
+    timeoutSeconds: 30,
+    query: ["namespace"],
+    body: true,
+  },
+  suspend_procedure: {
+    method: "POST",
+    path: "/v1/ledger/procedures/suspend",
+    effect: "idempotent",
     timeoutSeconds: 30,
     query: ["namespace"],
     body: true,
@@ -988,6 +1017,56 @@ export class Operations {
   }
 
   /**
+   * Start a new run from an ended one's input and journal.
+   *
+   * The journal is cut at from_step, or else at the earliest step that was undone or ended the run.
+   * Answers are carried over only for a caller with run_answer, and otherwise their questions are asked
+   * again. The old run stays as it is.
+   */
+  retryRun(runId: string, request?: models.RetryRunParams, options?: CallOptions): Promise<models.Run> {
+    return this.#transport.call(catalog.retry_run, { path: { run_id: runId }, request, options });
+  }
+
+  /**
+   * List the open questions, oldest first.
+   *
+   * A run's token must give run_id, and gets that run's own questions.
+   */
+  listQuestions(request?: models.ListQuestionsParams, options?: CallOptions): Promise<models.AskedQuestionPage> {
+    return this.#transport.call(catalog.list_questions, { request, options });
+  }
+
+  /** Yield the items of listQuestions, and fetch each page as it is needed. */
+  listQuestionsIter(request?: models.ListQuestionsParams, options?: PageOptions): AsyncGenerator<models.AskedQuestion, void> {
+    return this.#transport.items(catalog.list_questions, { request, options });
+  }
+
+  /** Collect the items of every page of listQuestions. */
+  listQuestionsAll(request?: models.ListQuestionsParams, options?: PageOptions): Promise<models.AskedQuestion[]> {
+    return this.#transport.collect(catalog.list_questions, { request, options });
+  }
+
+  /**
+   * List a run's attempts, steps and waits with their times, in the order in which they were first
+   * recorded.
+   *
+   * A step is recorded when a try of it ends.
+   */
+  listRunSteps(runId: string, request?: models.ListRunStepsParams, options?: CallOptions): Promise<models.RunStepPage> {
+    return this.#transport.call(catalog.list_run_steps, { path: { run_id: runId }, request, options });
+  }
+
+  /** Yield the items of listRunSteps, and fetch each page as it is needed. */
+  listRunStepsIter(runId: string, request?: models.ListRunStepsParams, options?: PageOptions): AsyncGenerator<models.RunStep, void> {
+    return this.#transport.items(catalog.list_run_steps, { path: { run_id: runId }, request, options });
+  }
+
+  /** Collect the items of every page of listRunSteps. */
+  listRunStepsAll(runId: string, request?: models.ListRunStepsParams, options?: PageOptions): Promise<models.RunStep[]> {
+    return this.#transport.collect(catalog.list_run_steps, { path: { run_id: runId }, request, options });
+  }
+
+  /**
    * List what has happened to a run, oldest first.
    *
    * Over REST, Accept: text/event-stream follows the run until it ends.
@@ -1244,6 +1323,15 @@ export class Operations {
   /** Collect the items of every page of queryProcedures. */
   queryProceduresAll(request?: models.QueryProceduresParams, options?: PageOptions): Promise<models.Procedure[]> {
     return this.#transport.collect(catalog.query_procedures, { request, options });
+  }
+
+  /**
+   * Withdraw an active procedure for good.
+   *
+   * Its decisions keep who did so and why. One that is already suspended stays as it is.
+   */
+  suspendProcedure(request: models.SuspendProcedureParams, options?: CallOptions): Promise<models.Procedure> {
+    return this.#transport.call(catalog.suspend_procedure, { request, options });
   }
 
   /**

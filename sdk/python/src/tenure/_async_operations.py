@@ -421,6 +421,7 @@ class AsyncOperations:
         tag: str | None = None,
         key: str | None = None,
         parent_id: str | None = None,
+        retry_of: str | None = None,
         created_after: datetime | str | None = None,
         created_before: datetime | str | None = None,
     ) -> models.RunSummaryPage:
@@ -440,6 +441,7 @@ class AsyncOperations:
             "tag": tag,
             "key": key,
             "parent_id": parent_id,
+            "retry_of": retry_of,
             "created_after": created_after,
             "created_before": created_before,
         }
@@ -457,6 +459,7 @@ class AsyncOperations:
         tag: str | None = None,
         key: str | None = None,
         parent_id: str | None = None,
+        retry_of: str | None = None,
         created_after: datetime | str | None = None,
         created_before: datetime | str | None = None,
         max_items: int | None = None,
@@ -471,6 +474,7 @@ class AsyncOperations:
             "tag": tag,
             "key": key,
             "parent_id": parent_id,
+            "retry_of": retry_of,
             "created_after": created_after,
             "created_before": created_before,
         }
@@ -488,6 +492,7 @@ class AsyncOperations:
         tag: str | None = None,
         key: str | None = None,
         parent_id: str | None = None,
+        retry_of: str | None = None,
         created_after: datetime | str | None = None,
         created_before: datetime | str | None = None,
         max_items: int | None = None,
@@ -502,6 +507,7 @@ class AsyncOperations:
             "tag": tag,
             "key": key,
             "parent_id": parent_id,
+            "retry_of": retry_of,
             "created_after": created_after,
             "created_before": created_before,
         }
@@ -571,6 +577,184 @@ class AsyncOperations:
             "run_id": run_id,
         }
         _answer: models.Run = await self._transport.call(_catalog.CANCEL_RUN, _arguments)
+        return _answer
+
+    async def retry_run(
+        self,
+        run_id: str,
+        *,
+        from_step: str | None = None,
+        handler_version: int | None = None,
+        idempotency_key: str | None = None,
+    ) -> models.Run:
+        """Start a new run from an ended one's input and journal.
+
+        The journal is cut at from_step, or else at the earliest step that was undone or ended the run.
+        Answers are carried over only for a caller with run_answer, and otherwise their questions are asked
+        again. The old run stays as it is.
+
+        Args:
+            from_step: The key of a step or a wait. It is done again, and so is all that ended after it.
+            handler_version: The old run's, if omitted.
+            idempotency_key: Made up for this call if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "run_id": run_id,
+            "from_step": from_step,
+            "handler_version": handler_version,
+            "idempotency_key": idempotency_key,
+        }
+        _answer: models.Run = await self._transport.call(_catalog.RETRY_RUN, _arguments)
+        return _answer
+
+    async def list_questions(
+        self,
+        *,
+        namespace: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        assignee: str | None = None,
+        handler: str | None = None,
+        run_id: str | None = None,
+        question_id: str | None = None,
+    ) -> models.AskedQuestionPage:
+        """List the open questions, oldest first.
+
+        A run's token must give run_id, and gets that run's own questions.
+
+        Args:
+            namespace: The namespace, "default" if omitted.
+            limit: The most items to return, 50 if omitted.
+            cursor: The next_cursor of the page before.
+            run_id: Those of this run, or of its latest successor, and of its descendants. The namespace is
+                then the run's.
+            question_id: With run_id: that run's one question, even if it is over.
+        """
+        _arguments: dict[str, Any] = {
+            "namespace": namespace,
+            "limit": limit,
+            "cursor": cursor,
+            "assignee": assignee,
+            "handler": handler,
+            "run_id": run_id,
+            "question_id": question_id,
+        }
+        _answer: models.AskedQuestionPage = await self._transport.call(_catalog.LIST_QUESTIONS, _arguments)
+        return _answer
+
+    def list_questions_iter(
+        self,
+        *,
+        namespace: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        assignee: str | None = None,
+        handler: str | None = None,
+        run_id: str | None = None,
+        question_id: str | None = None,
+        max_items: int | None = None,
+    ) -> AsyncIterator[models.AskedQuestion]:
+        """Yield the items of list_questions, up to max_items, and fetch each page as it is needed."""
+        _arguments: dict[str, Any] = {
+            "namespace": namespace,
+            "limit": limit,
+            "cursor": cursor,
+            "assignee": assignee,
+            "handler": handler,
+            "run_id": run_id,
+            "question_id": question_id,
+        }
+        _answer: AsyncIterator[models.AskedQuestion] = self._transport.items(_catalog.LIST_QUESTIONS, _arguments, max_items)
+        return _answer
+
+    async def list_questions_all(
+        self,
+        *,
+        namespace: str | None = None,
+        limit: int | None = None,
+        cursor: str | None = None,
+        assignee: str | None = None,
+        handler: str | None = None,
+        run_id: str | None = None,
+        question_id: str | None = None,
+        max_items: int | None = None,
+    ) -> list[models.AskedQuestion]:
+        """Collect the items of every page of list_questions, up to max_items."""
+        _arguments: dict[str, Any] = {
+            "namespace": namespace,
+            "limit": limit,
+            "cursor": cursor,
+            "assignee": assignee,
+            "handler": handler,
+            "run_id": run_id,
+            "question_id": question_id,
+        }
+        _answer: list[models.AskedQuestion] = await self._transport.collect(_catalog.LIST_QUESTIONS, _arguments, max_items)
+        return _answer
+
+    async def list_run_steps(
+        self,
+        run_id: str,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        start: int | None = None,
+    ) -> models.RunStepPage:
+        """List a run's attempts, steps and waits with their times, in the order in which they were first
+        recorded.
+
+        A step is recorded when a try of it ends.
+
+        Args:
+            limit: The most items to return, 50 if omitted.
+            cursor: The next_cursor of the page before.
+            start: The place of the first row. A negative one counts from the end. A cursor comes before it.
+        """
+        _arguments: dict[str, Any] = {
+            "run_id": run_id,
+            "limit": limit,
+            "cursor": cursor,
+            "start": start,
+        }
+        _answer: models.RunStepPage = await self._transport.call(_catalog.LIST_RUN_STEPS, _arguments)
+        return _answer
+
+    def list_run_steps_iter(
+        self,
+        run_id: str,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        start: int | None = None,
+        max_items: int | None = None,
+    ) -> AsyncIterator[models.RunStep]:
+        """Yield the items of list_run_steps, up to max_items, and fetch each page as it is needed."""
+        _arguments: dict[str, Any] = {
+            "run_id": run_id,
+            "limit": limit,
+            "cursor": cursor,
+            "start": start,
+        }
+        _answer: AsyncIterator[models.RunStep] = self._transport.items(_catalog.LIST_RUN_STEPS, _arguments, max_items)
+        return _answer
+
+    async def list_run_steps_all(
+        self,
+        run_id: str,
+        *,
+        limit: int | None = None,
+        cursor: str | None = None,
+        start: int | None = None,
+        max_items: int | None = None,
+    ) -> list[models.RunStep]:
+        """Collect the items of every page of list_run_steps, up to max_items."""
+        _arguments: dict[str, Any] = {
+            "run_id": run_id,
+            "limit": limit,
+            "cursor": cursor,
+            "start": start,
+        }
+        _answer: list[models.RunStep] = await self._transport.collect(_catalog.LIST_RUN_STEPS, _arguments, max_items)
         return _answer
 
     async def list_run_history(
@@ -1496,6 +1680,29 @@ class AsyncOperations:
             "namespace": namespace,
         }
         _answer: list[models.Procedure] = await self._transport.collect(_catalog.QUERY_PROCEDURES, _arguments, max_items)
+        return _answer
+
+    async def suspend_procedure(
+        self,
+        *,
+        id: str,
+        reason: str,
+        namespace: str | None = None,
+    ) -> models.Procedure:
+        """Withdraw an active procedure for good.
+
+        Its decisions keep who did so and why. One that is already suspended stays as it is.
+
+        Args:
+            reason: Kept as the decision's note.
+            namespace: The namespace, "default" if omitted.
+        """
+        _arguments: dict[str, Any] = {
+            "id": id,
+            "reason": reason,
+            "namespace": namespace,
+        }
+        _answer: models.Procedure = await self._transport.call(_catalog.SUSPEND_PROCEDURE, _arguments)
         return _answer
 
     async def admit_evaluation(
@@ -3375,7 +3582,7 @@ class AsyncOperations:
         *,
         namespace: str | None = None,
         operation: str | None = None,
-        surface: Literal["rest", "mcp", "worker"] | None = None,
+        surface: Literal["rest", "mcp", "worker", "console"] | None = None,
         subject: str | None = None,
         outcome: str | None = None,
         request_id: str | None = None,
@@ -3422,7 +3629,7 @@ class AsyncOperations:
         *,
         namespace: str | None = None,
         operation: str | None = None,
-        surface: Literal["rest", "mcp", "worker"] | None = None,
+        surface: Literal["rest", "mcp", "worker", "console"] | None = None,
         subject: str | None = None,
         outcome: str | None = None,
         request_id: str | None = None,
@@ -3459,7 +3666,7 @@ class AsyncOperations:
         *,
         namespace: str | None = None,
         operation: str | None = None,
-        surface: Literal["rest", "mcp", "worker"] | None = None,
+        surface: Literal["rest", "mcp", "worker", "console"] | None = None,
         subject: str | None = None,
         outcome: str | None = None,
         request_id: str | None = None,
@@ -3496,7 +3703,7 @@ class AsyncOperations:
         *,
         namespace: str | None = None,
         operation: str | None = None,
-        surface: Literal["rest", "mcp", "worker"] | None = None,
+        surface: Literal["rest", "mcp", "worker", "console"] | None = None,
         subject: str | None = None,
         outcome: str | None = None,
         request_id: str | None = None,
@@ -3535,7 +3742,7 @@ class AsyncOperations:
         *,
         namespace: str | None = None,
         operation: str | None = None,
-        surface: Literal["rest", "mcp", "worker"] | None = None,
+        surface: Literal["rest", "mcp", "worker", "console"] | None = None,
         subject: str | None = None,
         outcome: str | None = None,
         request_id: str | None = None,

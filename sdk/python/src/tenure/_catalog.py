@@ -162,7 +162,7 @@ LIST_RUNS = Operation(
     "/v1/runs",
     effect="read",
     timeout=30,
-    query=["namespace", "limit", "cursor", "status", "handler", "tag", "key", "parent_id", "created_after", "created_before"],
+    query=["namespace", "limit", "cursor", "status", "handler", "tag", "key", "parent_id", "retry_of", "created_after", "created_before"],
     times=["created_after", "created_before"],
 )
 
@@ -192,6 +192,33 @@ CANCEL_RUN = Operation(
     "/v1/runs/{run_id}/cancel",
     effect="idempotent",
     timeout=30,
+)
+
+RETRY_RUN = Operation(
+    "retry_run",
+    "POST",
+    "/v1/runs/{run_id}/retry",
+    effect="keyed",
+    timeout=30,
+    body=True,
+)
+
+LIST_QUESTIONS = Operation(
+    "list_questions",
+    "GET",
+    "/v1/questions",
+    effect="read",
+    timeout=30,
+    query=["namespace", "limit", "cursor", "assignee", "handler", "run_id", "question_id"],
+)
+
+LIST_RUN_STEPS = Operation(
+    "list_run_steps",
+    "GET",
+    "/v1/runs/{run_id}/steps",
+    effect="read",
+    timeout=30,
+    query=["limit", "cursor", "start"],
 )
 
 LIST_RUN_HISTORY = Operation(
@@ -473,6 +500,17 @@ QUERY_PROCEDURES = Operation(
     effect="read",
     timeout=30,
     query=["namespace"],
+    body=True,
+)
+
+SUSPEND_PROCEDURE = Operation(
+    "suspend_procedure",
+    "POST",
+    "/v1/ledger/procedures/suspend",
+    effect="idempotent",
+    timeout=30,
+    query=["namespace"],
+    required=["id", "reason"],
     body=True,
 )
 

@@ -34,6 +34,8 @@ class _Run:
         granted = current.lease.granted
         self.run_id = granted["run_id"]
         """The same for every attempt."""
+        self.origin_id = granted.get("origin_id", self.run_id)
+        """The first run's id in every retry of a run, and otherwise run_id."""
         self.namespace = granted["namespace"]
         self.traceparent = granted["traceparent"]
         """The W3C trace context of the run, or empty."""
@@ -147,7 +149,7 @@ class Context(_Run):
 
         The result is JSON, or what a handler may take, such as a dataclass. An exception that the
         handler goes past is stored too. A step in flight at a crash may run again, so give the
-        service that it calls run_id + key as an idempotency key.
+        service that it calls origin_id + key as an idempotency key.
         """
         value: T = self._threads.step(key, self._options, functools.partial(function, *args, **kwargs))
         return value
@@ -184,13 +186,20 @@ class Context(_Run):
         return list(self._threads.waits(self._event(key, None, event=name or key, take_all=True))[0].get("payloads", ()))
 
     def ask(
-        self, key: str, message: str, form: Form, *, timeout: Duration | None = None, others_only: bool = False
+        self,
+        key: str,
+        message: str,
+        form: Form,
+        *,
+        timeout: Duration | None = None,
+        others_only: bool = False,
+        assignee: str | None = None,
     ) -> dict[str, Any] | None:
         """Put a question to a person and give the answer, or None if they decline. Raises WaitTimeout.
 
-        With others_only, the subject who started the root run cannot answer.
+        With others_only, the subject who started the root run cannot answer. An assignee is a label to list questions by.
         """
-        outcomes = self._threads.waits(self._questions([Question(key, message, form, timeout, others_only)]))
+        outcomes = self._threads.waits(self._questions([Question(key, message, form, timeout, others_only, assignee)]))
         return _waits.answer(in_time(key, *outcomes)).payload
 
     def ask_all(self, *questions: Question) -> list[Answer]:
@@ -278,10 +287,17 @@ class AsyncContext(_Run):
         return list(outcomes[0].get("payloads", ()))
 
     async def ask(
-        self, key: str, message: str, form: Form, *, timeout: Duration | None = None, others_only: bool = False
+        self,
+        key: str,
+        message: str,
+        form: Form,
+        *,
+        timeout: Duration | None = None,
+        others_only: bool = False,
+        assignee: str | None = None,
     ) -> dict[str, Any] | None:
         """As Context.ask."""
-        outcomes = await self._tasks.waits(self._questions([Question(key, message, form, timeout, others_only)]))
+        outcomes = await self._tasks.waits(self._questions([Question(key, message, form, timeout, others_only, assignee)]))
         return _waits.answer(in_time(key, *outcomes)).payload
 
     async def ask_all(self, *questions: Question) -> list[Answer]:

@@ -29,6 +29,7 @@ class Question:
     form: Form
     timeout: Duration | None = None
     others_only: bool = False
+    assignee: str | None = None
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,8 @@ def question(asked: Question) -> list[models.Wait]:
         schema = _form_schema(asked.form)
     except TypeError as error:
         raise TypeError(f"the form of question {asked.key!r}: {error}") from None
-    barred = {"others_only": True} if asked.others_only else {}
-    return wait(asked.key, asked.timeout, question={"message": asked.message, "schema": schema, **barred})
+    options = _given(others_only=asked.others_only or None, assignee=asked.assignee)
+    return wait(asked.key, asked.timeout, question={"message": asked.message, "schema": schema, **options})
 
 
 def child(key: str, handler: str, run_input: object, version: int | None, timeout: Duration | None) -> list[models.Wait]:

@@ -125,6 +125,35 @@ class ArtifactPage(TypedDict):
     """Null on the last page."""
 
 
+class _AskedQuestionRequired(TypedDict):
+    run_id: str
+    question_id: str
+    namespace: str
+    handler: str
+    asked_at: str
+    until: str | None
+    """When its time runs out."""
+    closed_at: str | None
+    """When it was answered, ran out of time or was given up. Null while it is open."""
+    answer: GivenAnswer | None
+    message: str
+    schema: Any
+    """JSON Schema of a flat object of strings, numbers, booleans and choices."""
+
+
+class AskedQuestion(_AskedQuestionRequired, total=False):
+    assignee: str
+    """A label to list questions by. It bars nobody from answering."""
+    others_only: bool
+    """Whether the subject who started the root run is barred from answering."""
+
+
+class AskedQuestionPage(TypedDict):
+    items: list[AskedQuestion]
+    next_cursor: str | None
+    """Null on the last page."""
+
+
 class BuildContextRequest(TypedDict, total=False):
     exact: bool
     """Compare every vector, instead of using the approximate index."""
@@ -605,6 +634,13 @@ class GetProcedureRequest(TypedDict):
     id: str
 
 
+class GivenAnswer(TypedDict):
+    action: Literal["accept", "decline"]
+    payload: Any
+    actor: Actor
+    accepted_at: str
+
+
 class _GrantRequired(TypedDict):
     capability: str
     """A capability, or * for all but procedure_evaluate."""
@@ -656,7 +692,7 @@ class GraphWalk(TypedDict, total=False):
     """The most records to reach beyond the starts, 50 if omitted."""
 
 
-class Handler(TypedDict):
+class _HandlerRequired(TypedDict):
     namespace: str
     name: str
     version: int
@@ -679,6 +715,11 @@ class Handler(TypedDict):
     """Whether a worker has asked for work in the last 15 seconds. Null for a workflow, whose workers are
     Temporal's.
     """
+
+
+class Handler(_HandlerRequired, total=False):
+    backlog: int
+    """The queued runs whose time has come, counted up to 1,000."""
 
 
 class HandlerPage(TypedDict):
@@ -704,9 +745,9 @@ class _HistoryEntryRequired(TypedDict):
     """Counts from 1 without gaps."""
     at: str
     type: str
-    """created, attempt_started, attempt_failed, released, step, step_failed, struck_out, progress,
-    wait_opened, suspended, event, event_unread, answer, child_ended, wait_ended, closed, resumed,
-    warning, cancel_requested, undo_started, continued or ended. A later release may add more.
+    """created, carried, attempt_started, attempt_failed, released, step, step_failed, struck_out,
+    progress, wait_opened, suspended, event, event_unread, answer, child_ended, wait_ended, closed,
+    resumed, warning, cancel_requested, undo_started, continued or ended. A later release may add more.
     """
 
 
@@ -717,7 +758,7 @@ class HistoryEntry(_HistoryEntryRequired, total=False):
     """Who did it."""
     attempt: int
     child_id: str
-    """The child of a fan-out that ended."""
+    """The child that a wait is for, or one of a fan-out that ended."""
     error: RunError
     event_seq: int
     """Of an unread event: the entry of its arrival."""
@@ -725,13 +766,19 @@ class HistoryEntry(_HistoryEntryRequired, total=False):
     """Of a step, a wait or a question."""
     keys: list[str]
     """Of the waits that a run is suspended on."""
+    kind: str
+    """Of a wait that is opened or an entry that is carried, as in a run's steps."""
     message: str
     """Of a warning, or of a release that no worker asked for."""
     name: str
-    """Of an event."""
+    """Of an event, or of the handler, the event or the throttle that a wait is for."""
+    outcome: str
+    """Of a wait that ended: timed_out, or the status of its child run."""
     progress: Progress
     run_id: str
-    """The successor that a run is continued as. In a successor, the run that it or an event came from."""
+    """The successor that a run is continued as. In a successor or a retry, the run that it or an event
+    came from.
+    """
     seconds: float
     """How long this try of a step took."""
     started_at: str
@@ -976,6 +1023,8 @@ class _LeaseRequired(TypedDict):
 class Lease(_LeaseRequired, total=False):
     journal: JournalHead
     """In place of the checkpoints, if the worker asked for it."""
+    origin_id: str
+    """Of a retry: the first run's id."""
 
 
 class _LeaseOutboxEventsRequestRequired(TypedDict):
@@ -1324,11 +1373,19 @@ _ProcedureDecisionKeywords = TypedDict(
 )
 
 
-class ProcedureDecision(_ProcedureDecisionKeywords):
+class _ProcedureDecisionRequired(TypedDict):
     to: Literal["Active", "Rejected", "Suspended"]
     reason: str
     case_id: str
+    """Empty if a person withdrew the procedure."""
     recorded_at: str
+
+
+class ProcedureDecision(_ProcedureDecisionKeywords, _ProcedureDecisionRequired, total=False):
+    actor: Actor
+    """Who withdrew it."""
+    note: str
+    """Why, in their words."""
 
 
 class ProcedurePage(TypedDict):
@@ -1547,6 +1604,8 @@ class _QuestionRequired(TypedDict):
 
 
 class Question(_QuestionRequired, total=False):
+    assignee: str
+    """A label to list questions by. It bars nobody from answering."""
     others_only: bool
     """Whether the subject who started the root run is barred from answering."""
 
@@ -1785,6 +1844,13 @@ class RetryPolicy(TypedDict, total=False):
     """60 if omitted."""
 
 
+class RetryRunRequest(TypedDict, total=False):
+    from_step: str
+    """The key of a step or a wait. It is done again, and so is all that ended after it."""
+    handler_version: int
+    """The old run's, if omitted."""
+
+
 class RotateKeyRequest(TypedDict, total=False):
     grace_seconds: float
     """How long the old key goes on working. It stops at once if this is omitted."""
@@ -1802,6 +1868,10 @@ class Run(TypedDict):
     handler_version: int
     parent_id: str | None
     """The run that started this one."""
+    retry_of: str | None
+    """The run that this one is a retry of."""
+    origin_id: str
+    """The first run's id in every retry, and otherwise its own."""
     key: str | None
     """Its handler has one open run for a key."""
     continued_as: str | None
@@ -1870,6 +1940,48 @@ class RunEvent(_RunEventRequired, total=False):
     payload: Any
 
 
+class _RunStepRequired(TypedDict):
+    place: int
+    """Counts from 1."""
+    kind: str
+    """attempt, step, sleep, throttle, event, question, child, children, or wait for one whose kind was not
+    recorded. A later release may add more.
+    """
+    key: str
+    """Of an attempt, "attempt N"."""
+    status: Literal["running", "waiting", "succeeded", "failed", "cancelled", "timed_out", "declined", "closed"]
+    """A step is waiting between two tries. What the handler or the run's end gave up is closed."""
+    started_at: str
+    ended_at: str | None
+
+
+class RunStep(_RunStepRequired, total=False):
+    answered_by: str
+    carried: bool
+    """Whether a retry took it over from the old run."""
+    child_id: str
+    children: int
+    """How many of a fan-out's children have ended."""
+    error: RunError
+    """Of a failed attempt, or of a step's last failed try."""
+    name: str
+    """The worker of an attempt, or the handler, the event or the throttle that a wait is for."""
+    result: Any
+    """Left out if it is over 4 KiB. The run's checkpoints have it."""
+    result_bytes: int
+    tries: list[StepTry]
+    """The last 10."""
+    try_count: int
+    """Of a step, in all attempts."""
+    usage: dict[str, float]
+
+
+class RunStepPage(TypedDict):
+    items: list[RunStep]
+    next_cursor: str | None
+    """Null on the last page."""
+
+
 class RunSummary(TypedDict):
     id: str
     namespace: str
@@ -1877,6 +1989,10 @@ class RunSummary(TypedDict):
     handler_version: int
     parent_id: str | None
     """The run that started this one."""
+    retry_of: str | None
+    """The run that this one is a retry of."""
+    origin_id: str
+    """The first run's id in every retry, and otherwise its own."""
     key: str | None
     """Its handler has one open run for a key."""
     continued_as: str | None
@@ -2104,6 +2220,16 @@ class StartRunRequest(_StartRunRequestRequired, total=False):
     """From the start time, queueing and waits included. None if omitted."""
 
 
+class _StepTryRequired(TypedDict):
+    started_at: str
+    ended_at: str
+
+
+class StepTry(_StepTryRequired, total=False):
+    error: str
+    """The start of its message, if it failed."""
+
+
 class StoredObject(TypedDict):
     size: int
     sha256: str
@@ -2203,6 +2329,12 @@ class SuspendLeaseRequest(TypedDict):
     waits: list[Wait]
 
 
+class SuspendProcedureRequest(TypedDict):
+    id: str
+    reason: str
+    """Kept as the decision's note."""
+
+
 class Throttle(TypedDict):
     name: str
     limit: float
@@ -2220,7 +2352,7 @@ class Trace(TypedDict):
     """Null for a call on the whole tenant, or one refused before its namespace was known."""
     operation: str
     """An operation's id, or call_provider."""
-    surface: Literal["rest", "mcp", "worker"]
+    surface: Literal["rest", "mcp", "worker", "console"]
     subject: str
     credential_id: str
     outcome: str

@@ -33,6 +33,7 @@ def durable(
     model_retry: Retry = _MODEL_RETRY,
     tool_retry: Mapping[str, Retry] | None = None,
     others_only: bool = False,
+    assignee: str | None = None,
     approval_timeout: Duration | None = None,
 ) -> A:
     """Give a copy of the agent whose calls of its model and tools are steps. Run it with any method of Runner.
@@ -47,6 +48,7 @@ def durable(
         model_retry: For each call of the model.
         tool_retry: By the tool's name. A tool that is not named is tried once.
         others_only: Whether the subject who started the root run is barred from approving.
+        assignee: A label by which its approvals can be listed.
         approval_timeout: After this, a call that has not been approved is rejected.
     """
     if not isinstance(ctx, Context | AsyncContext):
@@ -65,6 +67,7 @@ def durable(
         model_retry=model_retry,
         tool_retry=tool_retry or {},
         others_only=others_only,
+        assignee=assignee,
         approval_timeout=approval_timeout,
     )
     return _Copies(options).of(agent)

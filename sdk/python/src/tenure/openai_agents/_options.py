@@ -23,6 +23,7 @@ class Options:
     model_retry: Retry
     tool_retry: Mapping[str, Retry]
     others_only: bool
+    assignee: str | None
     approval_timeout: Duration | None
 
 

@@ -109,7 +109,9 @@ class DurableTool:
             if callable(rule) and not await self._steps.run(f"{key}/needs-approval", needs_approval):
                 return False
             message = _question(name, arguments)
-            question = Question(f"{key}/approval", message, {"approved": bool}, options.approval_timeout, options.others_only)
+            question = Question(
+                f"{key}/approval", message, {"approved": bool}, options.approval_timeout, options.others_only, options.assignee
+            )
             answer = await self._steps.ask(question)
         if answer.payload and answer.payload["approved"] is True:
             return False
