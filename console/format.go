@@ -76,12 +76,7 @@ func size(bytes int64) string {
 	return fmt.Sprint(bytes, " bytes")
 }
 
-func short(limit int, text string) string {
-	if len(text) <= limit {
-		return text
-	}
-	return problem.Clean(text, limit) + "…"
-}
+func short(limit int, text string) string { return problem.Clean(text, limit) }
 
 // excerpt is as much of a user's JSON as a page shows.
 type excerpt struct {

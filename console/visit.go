@@ -74,7 +74,7 @@ func (v *visit) given(base input, names ...string) input {
 // call invokes an operation as the visitor. A form's idempotency key makes sending it twice safe.
 func call[T any](v *visit, id string, in input) (out T, err error) {
 	req := op.Request{Surface: op.Console}
-	if req.Body, err = jsonv2.Marshal(in); err != nil {
+	if req.Body, err = jsonv2.Marshal(in, jsonv2.Deterministic(true)); err != nil {
 		return out, problem.Invalid("form", "is not valid UTF-8")
 	}
 	if key := v.form.Get("idempotency_key"); key != "" {

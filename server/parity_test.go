@@ -199,6 +199,7 @@ func TestRunTokenOpensItsOwnRoutesOfItsOwnRunAndNothingElse(t *testing.T) {
 	s := NewShipped(t)
 	opens := map[string]string{
 		"get_run": "follow", "read_stream": "follow", "raise_execution_event": "signal", "answer_question": "answer", "cancel_run": "cancel",
+		"list_questions": "answer",
 	}
 	bodies := map[string]string{"raise_execution_event": `{"name": "e"}`, "answer_question": `{"question_id": "q", "action": "decline"}`}
 	start := func() string {
@@ -212,6 +213,9 @@ func TestRunTokenOpensItsOwnRoutesOfItsOwnRunAndNothingElse(t *testing.T) {
 			Equal(t, e.RunToken, opens[e.ID])
 			for _, id := range []string{own, another} {
 				path := regexp.MustCompile(`\{\w+\}`).ReplaceAllString(strings.Replace(e.REST.Path, "{run_id}", id, 1), "a")
+				if e.ID == "list_questions" {
+					path += "?run_id=" + id
+				}
 				var body any
 				if e.REST.Method != http.MethodGet && e.REST.Method != http.MethodDelete {
 					body = cmp.Or(bodies[e.ID], "{}")
