@@ -15,11 +15,12 @@ import (
 
 var formats = template.FuncMap{
 	"ago": ago, "span": span, "between": between, "size": size, "excerpt": excerptOf, "short": short, "question": questionPath,
-	"words":  func(name string) string { return strings.ReplaceAll(name, "_", " ") },
-	"stamp":  func(at time.Time) string { return at.UTC().Format("2 Jan 2006, 15:04:05 UTC") },
-	"amount": func(n float64) string { return strconv.FormatFloat(n, 'f', -1, 64) },
-	"queued": func(reason string) string { return queuedReasons[reason] },
-	"list":   func(items ...string) []string { return items },
+	"words":   func(name string) string { return strings.ReplaceAll(name, "_", " ") },
+	"stamp":   func(at time.Time) string { return at.UTC().Format("2 Jan 2006, 15:04:05 UTC") },
+	"amount":  func(n float64) string { return strconv.FormatFloat(n, 'f', -1, 64) },
+	"queued":  func(reason string) string { return queuedReasons[reason] },
+	"without": func(prefix, text string) string { return strings.TrimPrefix(text, prefix) },
+	"list":    func(items ...string) []string { return items },
 }
 
 var queuedReasons = map[string]string{

@@ -165,7 +165,6 @@ func (r *run) finish() *News {
 // untilPostgresAnswers returns a context whose local activities are tried until they succeed.
 func untilPostgresAnswers(ctx workflow.Context) workflow.Context {
 	return workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{
-		Summary:                "looks at the run",
 		StartToCloseTimeout:    30 * time.Second,
 		ScheduleToCloseTimeout: forever,
 		RetryPolicy:            &temporal.RetryPolicy{InitialInterval: 250 * time.Millisecond, MaximumInterval: 8 * time.Second},
