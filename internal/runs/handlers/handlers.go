@@ -73,7 +73,7 @@ type Handler struct {
 	UpdatedAt    time.Time            `json:"updated_at"`
 	BuiltIn      bool                 `json:"built_in" db:"-"`
 	Polling      *bool                `json:"polling" db:"-" doc:"Whether a worker has asked for work in the last 15 seconds. Null for a workflow, whose workers are Temporal's."`
-	Backlog      *int                 `json:"backlog,omitzero" db:"-" doc:"The queued runs whose time has come, counted up to 1,000."`
+	Backlog      *int                 `json:"backlog,omitzero" db:"-" doc:"The queued runs whose time has come, counted up to 100."`
 
 	// Its triggers and its schedule act as whoever registered it last.
 	Subject, Credential string `json:"-"`
@@ -204,7 +204,7 @@ func (s *Service) markLoad(ctx context.Context, tenant string, list []Handler) e
 			SELECT count(*) FROM (
 				SELECT FROM runs
 				WHERE tenant = $1 AND namespace = h.namespace AND handler = h.name AND handler_version = h.version AND status = 'queued' AND not_before <= now()
-				ORDER BY not_before LIMIT 1000) due)
+				ORDER BY not_before LIMIT 100) due)
 		FROM unnest($2::text[], $3::text[], $4::int[], $5::text[]) WITH ORDINALITY h(namespace, name, version, queue, n) ORDER BY n`,
 		tenant, namespaces, names, versions, queues, 3*PollInterval)
 	defer rows.Close()

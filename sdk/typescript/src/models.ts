@@ -642,7 +642,7 @@ export interface Handler {
    * Temporal's.
    */
   polling: boolean | null;
-  /** The queued runs whose time has come, counted up to 1,000. */
+  /** The queued runs whose time has come, counted up to 100. */
   backlog?: number;
 }
 

@@ -719,7 +719,7 @@ class _HandlerRequired(TypedDict):
 
 class Handler(_HandlerRequired, total=False):
     backlog: int
-    """The queued runs whose time has come, counted up to 1,000."""
+    """The queued runs whose time has come, counted up to 100."""
 
 
 class HandlerPage(TypedDict):
