@@ -83,6 +83,7 @@ func (p *Pass) begin(s Scope, g goroutine, key string, wait *protocol.Wait) (*ca
 	if c.outer != nil {
 		c.outer.inner = append(c.outer.inner, key)
 		c.outer.innerPending++
+		p.nested = true
 	} else {
 		p.wentPastFailures(g)
 	}

@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -20,6 +21,8 @@ type outputs struct {
 	streamed map[string]bool
 	// inTry holds the try that a goroutine is running.
 	inTry map[goroutine]*try
+	// nested is set once anything has begun inside a step.
+	nested bool
 	// outputSent is when the last call with such records began. After a refusal there are no more.
 	outputSent    time.Time
 	outputRefused bool
@@ -44,12 +47,12 @@ func PassOf(ctx context.Context) *Pass {
 
 // Output sends a chunk or usage in the background, as the step's if ctx or the goroutine is in one.
 func (p *Pass) Output(ctx context.Context, r protocol.JournalRecord) {
-	g := currentGoroutine()
+	t, _ := ctx.Value(tryKey{}).(*try)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	t := p.inTry[g]
-	if t == nil {
-		t, _ = ctx.Value(tryKey{}).(*try)
+	// Finding the goroutine costs more than all the rest, and a step's context is enough unless steps are nested.
+	if t == nil || p.nested {
+		t = cmp.Or(p.inTry[currentGoroutine()], t)
 	}
 	switch {
 	case t == nil && (p.ending() || p.replayOnly || p.undoing):
