@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tenure/tenure/internal/op/toolschema"
 	"github.com/tenure/tenure/internal/platform/problem"
 )
 
@@ -28,8 +29,8 @@ func shapeOf(schema []byte) (s shape) {
 
 // AcceptToolInput refuses an input schema that an MCP tool cannot have.
 func AcceptToolInput(location string, schema []byte) error {
-	if shapeOf(schema).Type != "object" {
-		return problem.Invalid(location, `must have "type": "object", because an MCP tool takes named arguments`)
+	if !toolschema.TakesObject(schema) {
+		return problem.Invalid(location, `must have "type": "object", or be a union of such schemas, because an MCP tool takes named arguments`)
 	}
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(schema))
 	for token, err := decoder.ReadToken(); err == nil; token, err = decoder.ReadToken() {
