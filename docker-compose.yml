@@ -65,7 +65,7 @@ services:
 
   frontend-a: &frontend
     <<: *tenure
-    command: [serve, --mcp, --mcp-legacy]
+    command: [serve, --mcp-tools, --mcp, --mcp-legacy]
 
   frontend-b: *frontend
 

@@ -35,6 +35,8 @@ type Config struct {
 	Origins []string
 	// Issuer is the OAuth issuer from which clients get a token for PublicURL. It may be empty.
 	Issuer, PublicURL string
+	// Scopes are what clients ask the issuer for.
+	Scopes []string
 }
 
 type frontend struct{ Config }
@@ -50,7 +52,7 @@ func New(config Config) http.Handler {
 	router.NoRoute(func(c *gin.Context) {
 		advice := "/docs lists them"
 		if strings.HasPrefix(c.Request.URL.Path, "/mcp") {
-			advice = "/mcp is served with --mcp, and /mcp/legacy with --mcp-legacy"
+			advice = "/mcp/tools is served with --mcp-tools, /mcp with --mcp, and /mcp/legacy with --mcp-legacy"
 		}
 		f.refuse(c, problem.NotFound("there is no such route: %s", advice))
 	})

@@ -49,7 +49,7 @@ func (f *frontend) checkOrigin(c *gin.Context) {
 		return
 	}
 	c.Header("Access-Control-Allow-Origin", origin)
-	c.Header("Access-Control-Expose-Headers", "X-Request-Id, Location, Retry-After, Idempotent-Replayed, ETag, Content-Range, Content-Disposition, WWW-Authenticate")
+	c.Header("Access-Control-Expose-Headers", "X-Request-Id, Location, Retry-After, Idempotent-Replayed, ETag, Content-Range, Content-Disposition, WWW-Authenticate, Mcp-Session-Id")
 	if c.Request.Method == http.MethodOptions && c.GetHeader("Access-Control-Request-Method") != "" {
 		c.Header("Access-Control-Allow-Methods", "GET, POST, PUT, DELETE")
 		c.Header("Access-Control-Allow-Headers", c.GetHeader("Access-Control-Request-Headers"))

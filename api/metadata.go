@@ -19,10 +19,14 @@ func (f *frontend) serveMetadata(router *gin.Engine) {
 	}
 	for _, path := range append(slices.Collect(maps.Keys(f.Mounts)), "") {
 		router.GET(metadataPath+path, func(c *gin.Context) {
-			c.JSON(http.StatusOK, gin.H{
+			metadata := gin.H{
 				"resource": strings.TrimRight(f.PublicURL, "/") + path, "resource_name": "Tenure",
 				"authorization_servers": []string{f.Issuer}, "bearer_methods_supported": []string{"header"},
-			})
+			}
+			if len(f.Scopes) > 0 {
+				metadata["scopes_supported"] = f.Scopes
+			}
+			c.JSON(http.StatusOK, metadata)
 		})
 	}
 }
@@ -35,5 +39,9 @@ func (f *frontend) challenge(path string) string {
 	if f.Mounts[path] == nil {
 		path = ""
 	}
-	return fmt.Sprintf("Bearer resource_metadata=%q", strings.TrimRight(f.PublicURL, "/")+metadataPath+path)
+	challenge := fmt.Sprintf("Bearer resource_metadata=%q", strings.TrimRight(f.PublicURL, "/")+metadataPath+path)
+	if len(f.Scopes) > 0 {
+		challenge += fmt.Sprintf(", scope=%q", strings.Join(f.Scopes, " "))
+	}
+	return challenge
 }

@@ -73,7 +73,7 @@ func BenchmarkMCPListingTools(b *testing.B) {
 	}
 	for _, grant := range []string{"*", "run_start"} {
 		b.Run("grant="+grant, func(b *testing.B) {
-			compare(b, 4, overMCP(s.As("many", "x", grant), "tools/list", nil, "nextCursor"), overMCP(s.As("few", "x", grant), "tools/list", nil, "h9_v1"))
+			compare(b, 4, overMCP(s.As("many", "x", grant), "tools/list", nil, "h499_v1"), overMCP(s.As("few", "x", grant), "tools/list", nil, "h9_v1"))
 		})
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -35,12 +36,18 @@ func (e *endpoint) callTool(ctx context.Context, r *sdk.CallToolRequest) (sdk.Re
 	if err != nil {
 		return refusal(ctx, e.Registry.Explain(ctx, err)), nil
 	}
+	if e.Kind == Tools {
+		return e.callAndFollow(ctx, r, arguments, key)
+	}
 	t, ok := e.byName[r.Params.Name]
 	if !ok {
 		return e.callHandler(ctx, r, arguments, key)
 	}
-	if t.MCP == op.Task && !e.Legacy && !hasTasks(r.ClientCapabilities()) {
-		return nil, tasksRequired()
+	if t.MCP == op.Task && e.Kind == Current && !hasTasks(r.ClientCapabilities()) {
+		return nil, e.tasksRequired()
+	}
+	if t.Arguments.Properties[waitArgument] != nil {
+		arguments = shortenWait(arguments)
 	}
 	if t.Effect == op.Keyed {
 		if arguments, key, err = takeKey(arguments, key); err != nil {
@@ -51,24 +58,49 @@ func (e *endpoint) callTool(ctx context.Context, r *sdk.CallToolRequest) (sdk.Re
 	return e.outcome(ctx, r, t.ID, response, p, t.MCP == op.Task), nil
 }
 
-func (e *endpoint) callHandler(ctx context.Context, r *sdk.CallToolRequest, input jsontext.Value, key *string) (sdk.Result, error) {
-	parts := toolName.FindStringSubmatch(r.Params.Name)
-	namespace, name := cmp.Or(parts[1], op.DefaultNamespace), parts[2]
+// handlerRef names a version of a handler, as start_run takes it.
+type handlerRef struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"handler"`
+	Version   int64  `json:"handler_version"`
+}
+
+// handlerOf reads a name that matches toolName.
+// Each tool has exactly one name, so a gateway's rule on that name cannot be bypassed with an alias.
+func (e *endpoint) handlerOf(ctx context.Context, name string) (_ handlerRef, ok bool) {
+	parts := toolName.FindStringSubmatch(name)
 	version, err := strconv.ParseInt(parts[3], 10, 32)
-	unknown := &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("unknown tool %q: tools/list gives those that are on", r.Params.Name)}
-	// Each tool has exactly one name, so a gateway's rule on that name cannot be bypassed with an alias.
-	if err != nil || parts[1] == op.DefaultNamespace || strings.HasPrefix(name, "tenure") {
-		return nil, unknown
+	alias := parts[1] == op.DefaultNamespace || (parts[1] != "" && e.Kind == Tools)
+	return handlerRef{cmp.Or(parts[1], exchangeOf(ctx).namespace, op.DefaultNamespace), parts[2], version},
+		err == nil && !alias && !strings.HasPrefix(parts[2], "tenure")
+}
+
+func unknownTool(name string) error {
+	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: fmt.Sprintf("unknown tool %q: tools/list gives those that are on", name)}
+}
+
+func (e *endpoint) start(ctx context.Context, h handlerRef, input jsontext.Value, key *string, tags []string) (op.Response, *problem.Problem) {
+	return e.invoke(ctx, "start_run", struct {
+		handlerRef
+		Input jsontext.Value `json:"input"`
+		Tags  []string       `json:"tags,omitzero"`
+	}{h, input, tags}, key)
+}
+
+func (e *endpoint) callHandler(ctx context.Context, r *sdk.CallToolRequest, input jsontext.Value, key *string) (sdk.Result, error) {
+	h, ok := e.handlerOf(ctx, r.Params.Name)
+	if !ok {
+		return nil, unknownTool(r.Params.Name)
 	}
-	if !e.Legacy && !hasTasks(r.ClientCapabilities()) {
-		if _, p := e.invoke(ctx, "get_handler", map[string]any{"namespace": namespace, "handler": name, "version": version}, nil); p != nil && p.Code == "not_found" {
-			return nil, unknown
+	if e.Kind == Current && !hasTasks(r.ClientCapabilities()) {
+		if _, p := e.invoke(ctx, "get_handler", map[string]any{"namespace": h.Namespace, "handler": h.Name, "version": h.Version}, nil); p != nil && p.Code == "not_found" {
+			return nil, unknownTool(r.Params.Name)
 		}
-		return nil, tasksRequired()
+		return nil, e.tasksRequired()
 	}
-	response, p := e.invoke(ctx, "start_run", map[string]any{"namespace": namespace, "handler": name, "handler_version": version, "input": input}, key)
+	response, p := e.start(ctx, h, input, key, nil)
 	if p != nil && p.Code == "not_found" {
-		return nil, unknown
+		return nil, unknownTool(r.Params.Name)
 	}
 	return e.outcome(ctx, r, "start_run", response, p, true), nil
 }
@@ -77,8 +109,8 @@ func (e *endpoint) outcome(ctx context.Context, r *sdk.CallToolRequest, id strin
 	if p != nil {
 		return refusal(ctx, p)
 	}
-	if run, ok := response.Value.(runs.Run); ok && asTask && !e.Legacy {
-		t := taskOf(run.RunSummary, r.ClientCapabilities())
+	if run, ok := response.Value.(runs.Run); ok && asTask && e.Kind == Current {
+		t := e.taskOf(ctx, snapshotOf(run), r.ClientCapabilities())
 		t.ResultType = "task"
 		return t
 	}
@@ -110,6 +142,21 @@ func resultOf(value []byte, isError bool) *toolResult {
 func refusal(ctx context.Context, p *problem.Problem) sdk.Result {
 	exchangeOf(ctx).refuse(p)
 	return resultOf(encode(p), true)
+}
+
+// waitArgument is how long an operation may keep its caller waiting.
+const waitArgument = "wait_seconds"
+
+// shortenWait cuts a valid wait to longestCall.
+func shortenWait(arguments []byte) []byte {
+	var members map[string]jsontext.Value
+	var seconds float64
+	if jsonv2.Unmarshal(arguments, &members) != nil || jsonv2.Unmarshal(members[waitArgument], &seconds) != nil ||
+		seconds <= longestCall.Seconds() || seconds > time.Minute.Seconds() {
+		return arguments
+	}
+	members[waitArgument] = encode(longestCall.Seconds())
+	return encode(members)
 }
 
 const keyInMeta = "tenure/idempotency-key"

@@ -5,45 +5,60 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"math"
 	"net/http"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"go.opentelemetry.io/otel/propagation"
 
+	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/platform/problem"
 )
 
-// message is the part of a JSON-RPC request that is read before the SDK gets it.
+// message is the part of a JSON-RPC message that is read before the SDK gets it.
 type message struct {
 	ID     jsontext.Value `json:"id"`
 	Method string         `json:"method"`
 	Params struct {
-		Name      string         `json:"name"`
-		TaskID    *string        `json:"taskId"`
-		Arguments jsontext.Value `json:"arguments"`
-		Meta      struct {
+		Name           string         `json:"name"`
+		TaskID         *string        `json:"taskId"`
+		Arguments      jsontext.Value `json:"arguments"`
+		InputResponses jsontext.Value `json:"inputResponses"`
+		RequestID      jsontext.Value `json:"requestId"`
+		Notifications  jsontext.Value `json:"notifications"`
+		Meta           struct {
 			Revision    string `json:"io.modelcontextprotocol/protocolVersion"`
 			Traceparent string `json:"traceparent"`
 		} `json:"_meta"`
 	} `json:"params"`
+	Result jsontext.Value `json:"result"`
+	Error  jsontext.Value `json:"error"`
 }
 
 // exchange is one POST and its answer.
 type exchange struct {
 	http.ResponseWriter
-	id jsontext.Value
+	request *http.Request
+	arrived time.Time
+	// message is empty for a batch.
+	message message
+	// namespace is the one that the Tools endpoint was asked for.
+	namespace string
 	// arguments are the tool's arguments. They bypass the SDK, which would parse them three times and refuse a number such as 1e400.
 	arguments []byte
 	// refusal replaces the SDK's response, unless that has already started.
-	refusal         atomic.Pointer[problem.Problem]
-	begun, replaced bool
+	refusal atomic.Pointer[problem.Problem]
 	// answered is set when nothing is left to send but the result.
 	answered atomic.Bool
+
+	// mu orders the SDK's writes and those of emit.
+	mu                     sync.Mutex
+	begun, replaced, ended bool
 }
 
 type exchangeKey struct{}
@@ -55,9 +70,13 @@ const envelopeDepth = 4
 
 // ServeHTTP checks what the SDK does not, and passes the request on.
 func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{ResponseWriter: w}
+	x := &exchange{ResponseWriter: w, request: r, arrived: time.Now()}
+	defer x.end()
 	ctx := context.WithValue(r.Context(), exchangeKey{}, x)
 	body, err := e.Registry.ReadBody(w, r)
+	if err == nil && e.Kind == Tools {
+		x.namespace, err = namespaceOf(r)
+	}
 	if err != nil {
 		x.sendProblem(e.Registry.Explain(ctx, err))
 		return
@@ -69,7 +88,10 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// A body of any other shape is a legacy batch, or is invalid and the SDK will refuse it.
 	var m message
 	if jsonv2.Unmarshal(body, &m) == nil {
-		x.id = m.ID
+		x.message = m
+		if e.Kind == Tools && e.serveSessionMessage(ctx, x) {
+			return
+		}
 		if err := e.checkHeaders(r.Header, &m); err != nil {
 			x.send(http.StatusBadRequest, err)
 			return
@@ -84,6 +106,27 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	r = r.WithContext(ctx)
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	e.protocol.ServeHTTP(x, r)
+}
+
+func namespaceOf(r *http.Request) (string, error) {
+	switch given := r.URL.Query()["namespace"]; {
+	case len(given) == 0:
+		return op.DefaultNamespace, nil
+	case len(given) > 1 || !authz.IsName(given[0]):
+		return "", problem.Invalid("namespace", "must be given once in the URL, and match %s", authz.NamePattern)
+	default:
+		return given[0], nil
+	}
+}
+
+// revision is empty for a host of 2025-03-26, which has no such header.
+func (x *exchange) revision() string { return x.request.Header.Get("Mcp-Protocol-Version") }
+
+func (x *exchange) listensToTasks() bool {
+	var filter struct {
+		TaskIDs []jsontext.Value `json:"taskIds"`
+	}
+	return jsonv2.Unmarshal(x.message.Params.Notifications, &filter) == nil && filter.TaskIDs != nil
 }
 
 // checkSyntax holds a request to REST's rules: one value, no duplicate key, valid UTF-8, bounded depth and batch.
@@ -101,7 +144,7 @@ func (e *endpoint) checkSyntax(body []byte) *jsonrpc.Error {
 		if depth > limits.Nesting+envelopeDepth {
 			return &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: fmt.Sprintf("the body is nested deeper than the limit of %d", limits.Nesting)}
 		}
-		if kind, length := decoder.StackIndex(1); kind == '[' && (!e.Legacy || length > int64(limits.BatchItems)) {
+		if kind, length := decoder.StackIndex(1); kind == '[' && (e.Kind == Current || length > int64(limits.BatchItems)) {
 			return &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "send one request at a time"}
 		}
 	}
@@ -122,63 +165,6 @@ func withoutArguments(body []byte) []byte {
 	value, _ := decoder.ReadValue()
 	end := int(decoder.InputOffset())
 	return bytes.Join([][]byte{body[:end-len(value)], body[end:]}, []byte("{}"))
-}
-
-// refuse keeps the HTTP status of a problem that a gateway or a client's retry should see.
-func (x *exchange) refuse(p *problem.Problem) {
-	if p.Status == http.StatusServiceUnavailable || p.Code == op.RateLimited {
-		x.refusal.Store(p)
-	}
-}
-
-func (x *exchange) sendProblem(p *problem.Problem) {
-	code := jsonrpc.CodeInvalidRequest
-	if p.Retryable {
-		code = jsonrpc.CodeInternalError
-		x.Header().Set("Retry-After", fmt.Sprint(math.Ceil(p.RetryAfter.Seconds())))
-	}
-	x.send(p.Status, &jsonrpc.Error{Code: int64(code), Message: p.Detail, Data: encode(p)})
-}
-
-func (x *exchange) send(status int, e *jsonrpc.Error) {
-	response := map[string]any{"jsonrpc": "2.0", "error": e}
-	if x.id != nil {
-		response["id"] = x.id
-	}
-	x.Header().Set("Content-Type", "application/json")
-	x.ResponseWriter.WriteHeader(status)
-	_, _ = x.ResponseWriter.Write(encode(response))
-}
-
-func (x *exchange) WriteHeader(status int) {
-	if x.begun {
-		return
-	}
-	x.begun = true
-	// Never replace the response to a batch, which has no id: that would drop its other results.
-	if p := x.refusal.Load(); p != nil && x.id != nil {
-		x.replaced = true
-		x.sendProblem(p)
-		return
-	}
-	x.ResponseWriter.WriteHeader(status)
-}
-
-func (x *exchange) Write(p []byte) (int, error) {
-	if x.WriteHeader(http.StatusOK); x.replaced {
-		return len(p), nil
-	}
-	if err := op.AllowWrite(x.ResponseWriter, len(p)); err != nil {
-		return 0, err
-	}
-	return x.ResponseWriter.Write(p)
-}
-
-func (x *exchange) Flush() {
-	// Do not flush the last event, so that it goes in one write with the end of the response.
-	if x.WriteHeader(http.StatusOK); !x.answered.Load() || x.id == nil {
-		_ = http.NewResponseController(x.ResponseWriter).Flush()
-	}
 }
 
 // encode is for values that are made of checked JSON and clean text, and so cannot fail.

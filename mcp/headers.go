@@ -17,17 +17,23 @@ import (
 // checkHeaders compares with the body the headers that the SDK does not. A gateway
 // may have routed by them, though Tenure itself authorizes by the body alone.
 func (e *endpoint) checkHeaders(h http.Header, m *message) *jsonrpc.Error {
-	if e.Legacy || m.ID == nil {
+	if e.Kind == Legacy || m.ID == nil {
 		return nil
 	}
 	switch revision := h.Get("Mcp-Protocol-Version"); {
 	case m.Params.Meta.Revision != "" && revision != m.Params.Meta.Revision:
 		return mirrors(h, "Mcp-Protocol-Version", &m.Params.Meta.Revision)
+	case e.Kind == Tools && (revision == "" || slices.Contains(LegacyRevisions(), revision)):
+		return nil
 	case revision != Revision && (revision != "" || m.Method == "initialize"):
+		message := "this endpoint speaks only " + strings.Join(e.Kind.revisions(), ", ")
+		if e.Kind == Current {
+			message += ": an older host uses /mcp/tools or /mcp/legacy, if the server has --mcp-tools or --mcp-legacy"
+		}
 		return &jsonrpc.Error{
 			Code:    sdk.CodeUnsupportedProtocolVersion,
-			Message: "this endpoint speaks only " + Revision + ": an older host uses /mcp/legacy, if the server has --mcp-legacy",
-			Data:    encode(sdk.UnsupportedProtocolVersionData{Supported: []string{Revision}, Requested: revision}),
+			Message: message,
+			Data:    encode(sdk.UnsupportedProtocolVersionData{Supported: e.Kind.revisions(), Requested: revision}),
 		}
 	case revision == "":
 		return mirrors(h, "Mcp-Protocol-Version", new(Revision))

@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/op/contract"
+	"github.com/tenure/tenure/internal/op/toolschema"
 	"github.com/tenure/tenure/internal/runs/handlers"
 )
 
@@ -59,11 +59,18 @@ func (e *endpoint) describe(o *op.Operation, models map[string]*huma.Schema) (t 
 			OpenWorldHint:   new(o.Status == http.StatusAccepted || o.Needs == authz.ProviderRun),
 		},
 	}
-	if t.InputSchema, err = contract.SelfContained(e.Registry, contract.ToolArguments(o), models); err != nil {
+	arguments := contract.ToolArguments(o)
+	if wait := arguments.Properties[waitArgument]; wait != nil {
+		shorter := *wait
+		shorter.Maximum, arguments.Properties[waitArgument] = new(longestCall.Seconds()), &shorter
+	}
+	input, err := contract.SelfContained(e.Registry, arguments, models)
+	if err != nil {
 		return nil, err
 	}
+	t.InputSchema = toolschema.Input(input)
 	// No output schema for legacy hosts, which validate even an error against it, or for a task, whose output comes from its job.
-	if !e.Legacy && o.MCP != op.Task {
+	if e.Kind == Current && o.MCP != op.Task {
 		t.OutputSchema, err = contract.SelfContained(e.Registry, o.Result, models)
 	}
 	return t, err
@@ -72,53 +79,76 @@ func (e *endpoint) describe(o *op.Operation, models map[string]*huma.Schema) (t 
 // listTTLMs is short, so that a handler is seen soon after its worker starts.
 const listTTLMs = 5000
 
+// Some hosts read only the first page, so a page ends only at one of these sizes. Its handlers are read in batches.
+const (
+	pageHandlers, pageBytes = 1000, 4 << 20
+	handlerBatch            = 100
+)
+
 // listTools gives the operations and the first handlers, and on later pages the other handlers.
 func (e *endpoint) listTools(ctx context.Context, r *sdk.ListToolsRequest) (sdk.Result, error) {
-	caller := authz.CallerFrom(ctx)
-	if err := e.Registry.Throttle(caller, "list_handlers"); err != nil {
-		return nil, rpcError(ctx, e.Registry.Explain(ctx, err))
-	}
-	var paging op.Paging
-	if r.Params != nil {
-		paging.Cursor = r.Params.Cursor
-	}
-	page, err := e.Handlers.List(ctx, caller.Tenant, handlers.Filter{Scopes: caller.Scopes(authz.RunStart), OnlyMCP: true}, paging)
-	if err != nil {
-		return nil, rpcError(ctx, e.Registry.Explain(ctx, err))
-	}
-	result := &sdk.ListToolsResult{Tools: []*sdk.Tool{}, Cacheable: sdk.Cacheable{TTLMs: listTTLMs, CacheScope: "private"}}
-	size := 0
-	for _, h := range page.Items {
-		result.Tools = append(result.Tools, e.describeHandler(h))
-		size += len(h.Description) + len(h.InputSchema) + len(h.OutputSchema)
-	}
-	if p := e.holdAnswer(ctx, size, true); p != nil {
+	if p := e.throttle(ctx, "list_handlers"); p != nil {
 		return nil, rpcError(ctx, p)
 	}
+	var cursor string
+	if r.Params != nil {
+		cursor = r.Params.Cursor
+	}
+	result := &sdk.ListToolsResult{Tools: []*sdk.Tool{}, Cacheable: sdk.Cacheable{TTLMs: listTTLMs, CacheScope: "private"}}
+	if err := e.listHandlers(ctx, result, cursor); err != nil {
+		return nil, rpcError(ctx, e.Registry.Explain(ctx, err))
+	}
+	if cursor != "" {
+		return result, nil
+	}
+	caller := authz.CallerFrom(ctx)
 	for _, t := range e.tools {
-		if paging.Cursor == "" && t.Offers(caller) {
+		if t.Offers(caller) {
 			result.Tools = append(result.Tools, t.listing)
 		}
 	}
-	if page.NextCursor != nil {
-		result.NextCursor = *page.NextCursor
+	if e.Kind == Tools && e.Registry.Operation("await_run").Offers(caller) {
+		result.Tools = append(result.Tools, waitListing)
 	}
 	return result, nil
 }
 
-func (e *endpoint) describeHandler(h handlers.Handler) *sdk.Tool {
-	t := &sdk.Tool{Name: fmt.Sprintf("%s_v%d", h.Name, h.Version), Description: h.Description, InputSchema: json.RawMessage(`{"type":"object"}`)}
-	if h.Namespace != op.DefaultNamespace {
+func (e *endpoint) listHandlers(ctx context.Context, result *sdk.ListToolsResult, cursor string) error {
+	caller := authz.CallerFrom(ctx)
+	filter := handlers.Filter{Scopes: caller.Scopes(authz.RunStart), Namespace: exchangeOf(ctx).namespace, OnlyMCP: true, OnlyHighest: e.Kind == Tools}
+	size := 0
+	for result.NextCursor = cursor; len(result.Tools) < pageHandlers && size < pageBytes; {
+		batch, err := e.Handlers.List(ctx, caller.Tenant, filter, op.Paging{Limit: handlerBatch, Cursor: result.NextCursor})
+		if err != nil {
+			return err
+		}
+		for _, h := range batch.Items {
+			t, bytes := e.describeHandler(h)
+			result.Tools, size = append(result.Tools, t), size+bytes
+		}
+		if batch.NextCursor == nil {
+			result.NextCursor = ""
+			break
+		}
+		result.NextCursor = *batch.NextCursor
+	}
+	if p := e.holdAnswer(ctx, size, true); p != nil {
+		return p
+	}
+	return nil
+}
+
+func (e *endpoint) describeHandler(h handlers.Handler) (_ *sdk.Tool, size int) {
+	input := toolschema.Input(h.InputSchema)
+	t := &sdk.Tool{Name: fmt.Sprintf("%s_v%d", h.Name, h.Version), Description: h.Description, InputSchema: input}
+	if h.Namespace != op.DefaultNamespace && e.Kind != Tools {
 		t.Name = h.Namespace + "." + t.Name
 	}
-	if h.InputSchema != nil {
-		t.InputSchema = h.InputSchema
-	}
 	switch {
-	case e.Legacy:
+	case e.Kind == Legacy:
 		t.Description = strings.TrimSpace(t.Description + " This starts a durable run and returns it at once: follow it with tenure_get_run_v1 and wait_seconds.")
-	case len(h.OutputSchema) > 0 && h.OutputSchema[0] == '{':
-		t.OutputSchema = h.OutputSchema
+	case e.Kind == Current && len(h.OutputSchema) > 0 && h.OutputSchema[0] == '{':
+		t.OutputSchema, size = toolschema.Output(h.OutputSchema), len(h.OutputSchema)
 	}
-	return t
+	return t, size + len(t.Description) + len(input)
 }

@@ -30,9 +30,10 @@ func toolNames(c Client) (names []string) {
 
 func TestEndpointsAreOffWithoutTheirFlags(t *testing.T) {
 	t.Parallel()
-	s := New(t, func(s *server.Settings) { s.MCP, s.MCPLegacy = false, false })
+	s := New(t, func(s *server.Settings) { s.MCP, s.MCPLegacy, s.MCPTools = false, false, false })
 	s.MCP("server/discover", nil).Want(404)
 	s.Do("POST /mcp/legacy", "{}").Want(404)
+	s.Do("POST /mcp/tools", "{}").Refused(404, "not_found", "--mcp-tools")
 	Equal(t, s.Do("GET /ready", nil).Raw("mcp.enabled"), "false")
 }
 
@@ -80,18 +81,25 @@ func TestToolsAreListedByConfigurationAndByGrant(t *testing.T) {
 	Contains(t, fmt.Sprint(err), `"keys" is neither a tool`)
 }
 
-func TestManyHandlersAreListedInPagesOnce(t *testing.T) {
+func TestHandlersAreOnOnePageUnlessTheyAreVeryLarge(t *testing.T) {
 	t.Parallel()
 	s := New(t)
 	before := len(toolNames(s.Client))
 	for i := range 120 {
 		s.Do(fmt.Sprint("PUT /v1/handlers/h", i), Object{"mcp": true}).Want(200)
 	}
+	for _, page := range []Response{s.MCP("tools/list", nil), s.MCPAt("/mcp/tools", PlainHost, "tools/list", nil)} {
+		Contains(t, page.Raw("result.tools"), `"h0_v1"`, `"h99_v1"`)
+		Equal(t, page.Raw("result.nextCursor"), "")
+	}
+	for i := range 70 {
+		s.Do(fmt.Sprint("PUT /v1/handlers/big", i), Object{"mcp": true, "input_schema": Object{"type": "object", "title": strings.Repeat("x", 62<<10)}}).Want(200)
+	}
 	Equal(t, s.MCP("tools/list", nil).Raw("result.nextCursor") != "", true)
 	names := toolNames(s.Client)
 	slices.Sort(names)
-	Equal(t, len(names), before+120)
-	Equal(t, len(slices.Compact(names)), before+120)
+	Equal(t, len(names), before+190)
+	Equal(t, len(slices.Compact(names)), before+190)
 	rpcFailed(s.MCP("tools/list", Object{"cursor": "nonsense"}), 400, "-32602", "cursor")
 }
 

@@ -1,12 +1,10 @@
 package mcp
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -15,7 +13,6 @@ import (
 
 	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/runs"
-	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
 
 var taskMethods = []string{"tasks/get", "tasks/update", "tasks/cancel"}
@@ -48,11 +45,6 @@ type task struct {
 	Error         *jsonrpc.Error         `json:"error,omitempty"`
 }
 
-type elicitation struct {
-	Method string           `json:"method"`
-	Params sdk.ElicitParams `json:"params"`
-}
-
 // addTaskMethods makes the methods known to the SDK. The endpoint's dispatch serves them, since it alone sees the client's capabilities.
 func addTaskMethods(server *sdk.Server) error {
 	for _, method := range taskMethods {
@@ -76,31 +68,36 @@ func hasForms(c *sdk.ClientCapabilities) bool {
 	return c != nil && c.Elicitation != nil && (c.Elicitation.Form != nil || c.Elicitation.URL == nil)
 }
 
-func tasksRequired() error {
+func (e *endpoint) tasksRequired() error {
+	instead := "tenure_start_run_v1 and tenure_get_run_v1"
+	if e.Kind == Tools {
+		instead = waitTool
+	}
 	return &jsonrpc.Error{
 		Code:    sdk.CodeMissingRequiredClientCapabilities,
-		Message: "this needs the " + TasksExtension + " capability: without it, use tenure_start_run_v1 and tenure_get_run_v1",
+		Message: "this needs the " + TasksExtension + " capability: without it, use " + instead,
 		Data:    json.RawMessage(`{"requiredCapabilities":{"extensions":{"` + TasksExtension + `":{}}}}`),
 	}
 }
 
 func (e *endpoint) serveTask(ctx context.Context, method string, r *sdk.ServerRequest[*taskParams]) (sdk.Result, error) {
 	if !hasTasks(r.ClientCapabilities()) {
-		return nil, tasksRequired()
+		return nil, e.tasksRequired()
 	}
 	var p *problem.Problem
 	switch method {
 	case "tasks/get":
-		var run runs.Run
+		var run runs.Snapshot
 		if run, p = e.readRun(ctx, r.Params.TaskID); p == nil {
-			p = e.holdAnswer(ctx, len(run.Result), true)
+			p = e.holdAnswer(ctx, sizeOf(run), true)
 		}
 		if p == nil {
-			run.ID = r.Params.TaskID
-			return detailedTask(run, r.ClientCapabilities()), nil
+			t := e.detailedTask(ctx, run, r.ClientCapabilities())
+			t.TaskID = r.Params.TaskID
+			return t, nil
 		}
 	case "tasks/update":
-		p = e.answer(ctx, r.Params)
+		p = e.updateTask(ctx, r.Params)
 	default:
 		_, p = e.invoke(ctx, "cancel_run", map[string]string{"run_id": r.Params.TaskID}, nil)
 	}
@@ -111,51 +108,76 @@ func (e *endpoint) serveTask(ctx context.Context, method string, r *sdk.ServerRe
 }
 
 // readRun follows a run that has been continued, since a task is one piece of work however many runs it takes.
-func (e *endpoint) readRun(ctx context.Context, id string) (runs.Run, *problem.Problem) {
+// Only the Tools endpoint shows a run to its starter without run_read.
+func (e *endpoint) readRun(ctx context.Context, id string) (runs.Snapshot, *problem.Problem) {
+	if e.Kind == Tools {
+		if p := e.throttle(ctx, "get_run"); p != nil {
+			return runs.Snapshot{}, p
+		}
+		return e.awaitRun(ctx, id, "", 0)
+	}
 	response, p := e.invoke(ctx, "get_run", map[string]any{"run_id": id, "latest": true}, nil)
 	run, _ := response.Value.(runs.Run)
+	if run.HasChildren() {
+		return e.awaitRun(ctx, run.ID, "", 0)
+	}
+	return snapshotOf(run), p
+}
+
+// awaitRun returns a run once it has ended or its mark is not seen, or else after wait.
+func (e *endpoint) awaitRun(ctx context.Context, id, seen string, wait time.Duration) (runs.Snapshot, *problem.Problem) {
+	response, p := e.invoke(ctx, "await_run", map[string]any{"run_id": id, "seen": seen, "wait_seconds": max(wait, 0).Seconds()}, nil)
+	run, _ := response.Value.(runs.Snapshot)
 	return run, p
 }
 
-// answer passes elicitation results on. As the extension asks, it ignores one for a question that is not open.
-func (e *endpoint) answer(ctx context.Context, params *taskParams) *problem.Problem {
-	// Answering does not need run_read, so a caller without it has each of its answers tried.
+// snapshotOf is for a run whose own questions are all that is known.
+func snapshotOf(run runs.Run) runs.Snapshot {
+	s := runs.Snapshot{Run: run}
+	for _, w := range run.Questions() {
+		s.Asked = append(s.Asked, runs.TreeQuestion{Question: *w.Question, RunID: run.ID, Handler: run.Handler, Key: w.Key})
+	}
+	return s
+}
+
+func sizeOf(run runs.Snapshot) int {
+	size := len(run.Result)
+	for _, q := range run.Asked {
+		size += len(q.Message) + len(q.Schema)
+	}
+	return size
+}
+
+// updateTask passes elicitation results on. As the extension asks, it ignores one for a question that is not open.
+func (e *endpoint) updateTask(ctx context.Context, params *taskParams) *problem.Problem {
 	run, unread := e.readRun(ctx, params.TaskID)
-	if unread != nil && (unread.Status != http.StatusForbidden || len(params.InputResponses) == 0) {
+	if unread == nil {
+		return e.answerOpen(ctx, run, params.InputResponses)
+	}
+	if unread.Status != http.StatusForbidden || len(params.InputResponses) == 0 {
 		return unread
 	}
-	if limit := e.Registry.Limits.BatchItems; len(params.InputResponses) > limit {
-		return e.Registry.Explain(ctx, problem.Invalid("inputResponses", "has more than %d members", limit))
+	// Answering does not need run_read, so a caller without it has each of its answers tried.
+	if p := e.limitResponses(ctx, params.InputResponses); p != nil {
+		return p
 	}
-	for key, text := range params.InputResponses {
-		if unread == nil && !slices.ContainsFunc(run.Questions(), func(w protocol.Wait) bool { return w.Key == key }) {
-			continue
+	for key, response := range params.InputResponses {
+		location := "inputResponses." + key
+		p := e.answer(ctx, params.TaskID, key, location, response)
+		if parts := descendantKey.FindStringSubmatch(key); parts != nil && (p == nil || p.Status == http.StatusForbidden) {
+			p = e.answer(ctx, parts[1], parts[2], location, response)
 		}
-		var response struct {
-			Action  string          `json:"action"`
-			Content json.RawMessage `json:"content"`
-		}
-		if json.Unmarshal(text, &response) != nil || !slices.Contains([]string{"accept", "decline", "cancel"}, response.Action) {
-			return e.Registry.Explain(ctx, problem.Invalid("inputResponses."+key+".action", "must be accept, decline or cancel"))
-		}
-		answer := map[string]any{"run_id": cmp.Or(run.ID, params.TaskID), "question_id": key, "action": "decline"}
-		if response.Action == "accept" {
-			if answer["action"] = "accept"; response.Content != nil {
-				answer["payload"] = response.Content
-			}
-		}
-		if _, p := e.invoke(ctx, "answer_question", answer, nil); p != nil && p.Status != http.StatusNotFound && p.Status != http.StatusConflict {
+		if p != nil {
 			return p
 		}
 	}
 	return nil
 }
 
-func taskOf(run runs.RunSummary, client *sdk.ClientCapabilities) *task {
+func (e *endpoint) taskOf(ctx context.Context, run runs.Snapshot, client *sdk.ClientCapabilities) *task {
 	t := &task{TaskID: run.ID, Status: "working", StatusMessage: run.Status, CreatedAt: run.CreatedAt, LastUpdatedAt: run.UpdatedAt}
 	// A young task is polled often, and one that has sat for minutes seldom.
 	t.PollIntervalMs = int(min(max(time.Since(run.UpdatedAt)/10, 250*time.Millisecond), 5*time.Second).Milliseconds())
-	questions := run.Questions()
 	switch {
 	case run.Status == runs.Cancelled:
 		t.Status = "cancelled"
@@ -163,33 +185,36 @@ func taskOf(run runs.RunSummary, client *sdk.ClientCapabilities) *task {
 		t.Status, t.StatusMessage = "failed", run.Error.Message
 	case run.EndedAt != nil:
 		t.Status = "completed"
-	case len(questions) > 0 && hasForms(client):
-		t.Status, t.StatusMessage = "input_required", questions[0].Question.Message
-	case len(questions) > 0:
-		t.StatusMessage = fmt.Sprintf("a person must answer question %q: %s", questions[0].Key, questions[0].Question.Message)
-	case run.Progress != nil:
-		t.StatusMessage = strings.TrimSpace(fmt.Sprintf("%s: %.0f%% %s", run.Status, 100*run.Progress.Fraction, run.Progress.Message))
+	case len(run.Asked) > 0 && hasForms(client):
+		t.Status, t.StatusMessage = "input_required", run.Asked[0].Message
+	case len(run.Asked) > 0:
+		t.StatusMessage = fmt.Sprintf("a person must answer question %q: %s", inputKey(run, run.Asked[0]), run.Asked[0].Message)
+		if e.Kind == Tools {
+			t.StatusMessage += " " + e.questionsURL(ctx, run.ID)
+		}
+	default:
+		t.StatusMessage = statusOf(run)
 	}
 	return t
 }
 
-func detailedTask(run runs.Run, client *sdk.ClientCapabilities) *task {
-	t := taskOf(run.RunSummary, client)
+func statusOf(run runs.Snapshot) string {
+	if run.Progress == nil {
+		return run.Status
+	}
+	return strings.TrimSpace(fmt.Sprintf("%s: %.0f%% %s", run.Status, 100*run.Progress.Fraction, run.Progress.Message))
+}
+
+func (e *endpoint) detailedTask(ctx context.Context, run runs.Snapshot, client *sdk.ClientCapabilities) *task {
+	t := e.taskOf(ctx, run, client)
 	t.ResultType = "complete"
 	switch t.Status {
 	case "input_required":
-		t.InputRequests = map[string]elicitation{}
-		for _, w := range run.Questions() {
-			t.InputRequests[w.Key] = elicitation{"elicitation/create", sdk.ElicitParams{Mode: "form", Message: w.Question.Message, RequestedSchema: w.Question.Schema}}
-		}
+		t.InputRequests = inputRequests(run, run.Asked)
 	case "failed":
 		t.Error = &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: run.Error.Message}
 	case "completed":
-		value := run.Result
-		if run.Error != nil {
-			value = encode(protocol.RunError{Code: run.Error.Code, Message: run.Error.Message}) // A model has no use for a stack.
-		}
-		t.Result = resultOf(value, run.Error != nil)
+		t.Result = e.resultOfRun(ctx, run.Run)
 	}
 	return t
 }

@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"regexp"
+	"slices"
 	"sync"
 	"time"
 
@@ -63,6 +65,9 @@ func (s *Server) httpServer(handler http.Handler) *http.Server {
 	}
 }
 
+// oauthScope is the scope-token of RFC 6749.
+var oauthScope = regexp.MustCompile(`^[!#-\[\]-~]{1,256}$`)
+
 func (s *Server) assembleFrontend() error {
 	settings := s.settings
 	verifier, err := authn.New(settings.Identity, s.authenticateSecret, s.log)
@@ -71,6 +76,10 @@ func (s *Server) assembleFrontend() error {
 		return err
 	case settings.Identity.Issuer != "" && settings.PublicURL == "":
 		return errors.New("--oidc-issuer needs --public-url, by which clients know this server")
+	case len(settings.OIDCScopes) > 0 && settings.Identity.Issuer == "":
+		return errors.New("--oidc-scope needs --oidc-issuer, from which clients ask for it")
+	case slices.ContainsFunc(settings.OIDCScopes, func(scope string) bool { return !oauthScope.MatchString(scope) }):
+		return errors.New("--oidc-scope: a scope is 1 to 256 printable ASCII characters, with no space, quote or backslash: give each by itself")
 	case settings.TLS.CA != "" && settings.Identity.RulesFile == "":
 		return errors.New("--tls-client-ca needs --identity-rules, which gives certificates tenants and grants")
 	}
@@ -81,13 +90,13 @@ func (s *Server) assembleFrontend() error {
 		return err
 	}
 	mounts := map[string]http.Handler{}
-	for path, on := range map[string]bool{"/mcp": settings.MCP, "/mcp/legacy": settings.MCPLegacy} {
+	for kind, on := range map[mcp.Kind]bool{mcp.Tools: settings.MCPTools, mcp.Current: settings.MCP, mcp.Legacy: settings.MCPLegacy} {
 		if !on {
 			continue
 		}
-		mounts[path], err = mcp.New(mcp.Config{
-			Registry: s.registry, Handlers: s.handlers, Allow: settings.MCPAllow, Preview: settings.Preview,
-			Legacy: path != "/mcp", Count: s.telemetry.MCPRequest, Extend: settings.ExtendMCP,
+		mounts[string(kind)], err = mcp.New(mcp.Config{
+			Kind: kind, Registry: s.registry, Handlers: s.handlers, Allow: settings.MCPAllow, Preview: settings.Preview,
+			PublicURL: settings.PublicURL, Count: s.telemetry.MCPRequest, Extend: settings.ExtendMCP,
 		})
 		if err != nil {
 			return err
@@ -96,6 +105,7 @@ func (s *Server) assembleFrontend() error {
 	s.frontend = api.New(api.Config{
 		Registry: s.registry, Authenticate: verifier.Authenticate, Observe: s.telemetry.Request, Preview: settings.Preview, Mounts: mounts,
 		Hosts: settings.Hosts, Origins: settings.Origins, Issuer: settings.Identity.Issuer, PublicURL: settings.PublicURL,
+		Scopes: settings.OIDCScopes,
 	})
 	return nil
 }
@@ -108,11 +118,11 @@ func (s *Server) authenticateSecret(ctx context.Context, secret string) (*authz.
 }
 
 func (s Settings) mcpSummary() (summary system.MCPSummary) {
-	summary.Enabled = s.MCP || s.MCPLegacy
-	if s.MCP {
+	summary.Enabled = s.MCP || s.MCPLegacy || s.MCPTools
+	if s.MCP || s.MCPTools {
 		summary.ProtocolVersions, summary.Extensions = []string{mcp.Revision}, []string{mcp.TasksExtension}
 	}
-	if s.MCPLegacy {
+	if s.MCPLegacy || s.MCPTools {
 		summary.ProtocolVersions = append(summary.ProtocolVersions, mcp.LegacyRevisions()...)
 	}
 	return summary

@@ -135,6 +135,17 @@ func TestClientsAreToldWhereToGetAToken(t *testing.T) {
 		`Bearer resource_metadata="https://tenure.example/.well-known/oauth-protected-resource/mcp"`)
 	metadata := anyone.Do("GET /.well-known/oauth-protected-resource/mcp", nil).Want(200)
 	Equal(t, []string{metadata.Text("resource"), metadata.Text("authorization_servers.0")}, []string{"https://tenure.example/mcp", i.URL})
+	Equal(t, metadata.Raw("scopes_supported"), "")
+
+	s := New(t, i.configure, func(s *server.Settings) { s.OIDCScopes = []string{"api://tenure/run", "email"} })
+	for _, path := range []string{"/mcp/tools", "/mcp", "/mcp/legacy"} {
+		Equal(t, s.With("").Do("POST "+path, "{}").Want(401).Header.Get("WWW-Authenticate"),
+			`Bearer resource_metadata="https://tenure.example/.well-known/oauth-protected-resource`+path+`", scope="api://tenure/run email"`)
+		Equal(t, s.Do("GET /.well-known/oauth-protected-resource"+path, nil).Raw("scopes_supported"), `["api://tenure/run","email"]`)
+	}
+	s.Settings.OIDCScopes = []string{"two words"}
+	_, err := server.Open(t.Context(), s.Settings, slog.New(slog.DiscardHandler))
+	Contains(t, fmt.Sprint(err), "--oidc-scope")
 }
 
 func TestIdentityHeaderCountsOnlyFromATrustedProxy(t *testing.T) {

@@ -133,6 +133,7 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 		s.Keys.Operations(),
 		s.handlers.Operations(),
 		s.runs.Operations(),
+		s.runs.CallOperations(),
 		s.tokens.Operations(),
 		s.runs.LeaseOperations(),
 		s.schedules.Operations(),

@@ -34,10 +34,12 @@ type Settings struct {
 	ReplaceHandlers bool
 	TaskQueues      []string
 	MCP, MCPLegacy  bool
+	MCPTools        bool
 	MCPAllow        []string
 	// ExtendMCP is no flag: it adds the conformance runner's fixtures in a test build.
 	ExtendMCP      func(*sdk.Server)
 	Identity       authn.Config
+	OIDCScopes     []string
 	TLS            TLSFiles
 	PublicURL      string
 	Hosts, Origins []string

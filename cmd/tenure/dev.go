@@ -43,7 +43,7 @@ type dev struct {
 func devCommand() *cobra.Command {
 	d := &dev{roleSettings: newRoleSettings(), port: 7400}
 	d.Examples, d.ReplaceHandlers, d.TaskQueues = true, true, []string{"dev:*"}
-	d.MCP, d.MCPLegacy, d.MCPAllow = true, true, []string{"*"}
+	d.MCPTools, d.MCP, d.MCPLegacy, d.MCPAllow = true, true, true, []string{"*"}
 	d.Temporal.Address, d.logLevel = "", slog.LevelWarn
 	cmd := &cobra.Command{
 		Use: "dev", Short: "Run everything on this machine, with no set-up", Args: cobra.NoArgs,
@@ -211,7 +211,7 @@ func (d *dev) announce() error {
 	fmt.Printf(`Tenure is ready. Ctrl-C stops it, and its state stays in %[1]s.
 
   API          %[2]s  (reference at %[2]s/docs)
-  MCP          %[2]s/mcp  (%[2]s/mcp/legacy for older hosts)
+  MCP          %[2]s/mcp/tools  (the whole API is at /mcp, and /mcp/legacy for older hosts)
   Temporal UI  %[3]s
   Settings     source %[4]s
 

@@ -37,7 +37,8 @@ func TestDevComesBackFromAKillWithItsKeyAndItsRuns(t *testing.T) {
 
 	// All that it prints works.
 	Contains(t, Run(t, in("sh", "-c", regexp.MustCompile(`curl .*`).FindString(first.Output()))).Stdout, `"status":"queued"`)
-	Contains(t, first.Output(), c.URL+"/mcp", env["TENURE_TEMPORAL_UI_URL"])
+	Contains(t, first.Output(), "MCP          "+c.URL+"/mcp/tools", env["TENURE_TEMPORAL_UI_URL"])
+	Contains(t, c.MCPAt("/mcp/tools", PlainHost, "tools/list", nil).Want(200).Raw("result.tools"), "tenure_wait_v1")
 	c.Tool("echo_v1", Object{}).Want(200).Text("result.taskId")
 	c.At(env["TENURE_TEMPORAL_UI_URL"]).With("").Do("GET /", nil).Want(200)
 	Contains(t, Run(t, in("sh", "-c", `. ./.tenure/env && cd / && "$0" migrate && "$0" runs list`, Binary(t))).Stdout, "up to date", "countdown")

@@ -16,7 +16,7 @@ func serveCommand() *cobra.Command {
 	settings := newRoleSettings()
 	var address string
 	cmd := &cobra.Command{
-		Use: "serve", Short: "Run a frontend: REST, and MCP with --mcp", Args: cobra.NoArgs,
+		Use: "serve", Short: "Run a frontend: REST, and MCP with --mcp-tools or --mcp", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			log := settings.logger()
 			srv, err := server.Open(cmd.Context(), settings.Settings, log)

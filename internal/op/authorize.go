@@ -20,6 +20,9 @@ func (o *Operation) authorize(c *Call) error {
 		}
 		return nil
 	}
+	if o.Starter && c.StartedBy == c.Subject && c.Can(authz.RunStart, c.Scope) {
+		return nil
+	}
 	if o.FiltersByGrant && (len(c.Handlers(c.Namespace, o.Capabilities()...)) > 0 || (o.Jobs && len(c.Jobs(c.Namespace)) > 0)) {
 		return nil
 	}
@@ -31,6 +34,9 @@ func (o *Operation) Offers(caller *authz.Caller) bool {
 	capabilities := o.Capabilities()
 	if o.Jobs {
 		capabilities = append(capabilities, authz.JobCapabilities()...)
+	}
+	if o.Starter {
+		capabilities = append(capabilities, authz.RunStart)
 	}
 	return o.Needs == authz.Nothing || o.Needs == authz.Credential ||
 		slices.ContainsFunc(capabilities, func(capability authz.Capability) bool { return len(caller.Scopes(capability)) > 0 })

@@ -48,6 +48,8 @@ type Spec struct {
 	FiltersByGrant bool
 	// Jobs also allows this run operation on the run of a built-in job, to a caller with the capability that starts that job.
 	Jobs bool
+	// Starter also allows this run operation to the subject that started the run, if it still has run_start on it.
+	Starter bool
 	// Content marks a run operation that shows what the run holds, and so is only for a caller who may see that.
 	Content bool
 	// Token is the permission with which a run's token may call this on its run. With none, no token may.
@@ -68,6 +70,8 @@ type Spec struct {
 	Upload, Download string
 	// LooseText admits NUL and invalid UTF-8, for a method that cleans its texts.
 	LooseText bool
+	// Internal marks an operation that only a frontend calls, as part of a request that it has throttled. It has no route and is in no contract.
+	Internal bool
 	// Traced marks a Read that leaves a trace even when it succeeds: a search or an export.
 	Traced bool
 }

@@ -55,6 +55,10 @@ func (r *Registry) add(o *Operation) error {
 		return err
 	}
 	o.Arguments = r.models.inline(o.in)
+	if o.Internal {
+		r.byID[o.ID] = o
+		return nil
+	}
 	o.Result = &huma.Schema{Type: huma.TypeString, Format: "binary"}
 	if o.Download == "" {
 		o.Result = r.models.ref(o.out)

@@ -45,7 +45,7 @@ func (b bucket) String() string {
 // LimitRates turns rate limits on, once all operations are added.
 func (r *Registry) LimitRates(rates Rates) (err error) {
 	for id := range rates.Operations {
-		if r.byID[id] == nil {
+		if o := r.byID[id]; o == nil || o.Internal {
 			return fmt.Errorf("--rate-operation: there is no operation %q: /v1/contract/catalog lists them", id)
 		}
 	}
@@ -59,7 +59,7 @@ func (r *Registry) LimitRates(rates Rates) (err error) {
 // Throttle counts a call against every rate that bounds it, or against none if one refuses it.
 func (r *Registry) Throttle(c *authz.Caller, operation string) error {
 	t := r.throttle
-	if t == nil || c == nil {
+	if t == nil || c == nil || r.byID[operation].Internal {
 		return nil
 	}
 	rates := map[bucket]float64{{tenant: c.Tenant, operation: operation}: t.Operations[operation]}

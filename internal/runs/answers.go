@@ -12,6 +12,7 @@ import (
 
 	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/op/toolschema"
 	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
@@ -53,7 +54,11 @@ func (s *Service) answer(ctx context.Context, c *op.Call, in answerInput) (Answe
 				return receipt, err
 			}
 		}
+		answer := answer // The transaction may be run again.
 		if !answer.Declined {
+			if c.Surface == op.MCP {
+				answer.Payload = toolschema.Answer(r.Waits[i].Question.Schema, answer.Payload)
+			}
 			if err := t.checks.Check("payload", r.Waits[i].Question.Schema, answer.Payload); err != nil {
 				return receipt, err
 			}

@@ -129,6 +129,9 @@ func (t *txn) store(ctx context.Context) error {
 		if r.waitsChanged || (moved && (r.ended() || r.Status == Waiting)) {
 			t.toAnnounce = append(t.toAnnounce, r.ID)
 		}
+		if r.waitsChanged && r.ParentID != nil && len(questions(r.Waits)) > 0 {
+			t.toAnnounce = append(t.toAnnounce, r.RootID)
+		}
 		if r.justEnded() && r.ParentID != nil && r.ContinuedAs == nil {
 			t.wakeParent(*r.ParentID, r.ChainID)
 		}

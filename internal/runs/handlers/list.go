@@ -20,6 +20,8 @@ type Filter struct {
 	Namespace string
 	OnlyMCP   bool
 	Version   int
+	// OnlyHighest leaves out a version that has a higher one.
+	OnlyHighest bool
 }
 
 type place struct {
@@ -45,11 +47,12 @@ func (s *Service) List(ctx context.Context, tenant string, f Filter, paging op.P
 		scopes = append(scopes, scope.Namespace+"/"+scope.Handler)
 	}
 	rows, _ := s.db.Query(ctx, `
-		SELECT `+columns+` FROM handlers
+		SELECT `+columns+` FROM handlers h
 		WHERE tenant = $1 AND (namespace, name, version) > ($2, $3, $4) AND $5 IN ('', namespace) AND (mcp OR NOT $6)
 			AND $7 IN (0, version) AND $8::text[] && ARRAY['/', namespace || '/', '/' || name, namespace || '/' || name]::text[] COLLATE "default"
+			AND NOT ($10 AND EXISTS (SELECT FROM handlers WHERE tenant = $1 AND namespace = h.namespace AND name = h.name AND version > h.version))
 		ORDER BY namespace, name, version LIMIT $9`,
-		tenant, after.Namespace, after.Name, after.Version, f.Namespace, f.OnlyMCP, f.Version, scopes, paging.Fetch())
+		tenant, after.Namespace, after.Name, after.Version, f.Namespace, f.OnlyMCP, f.Version, scopes, paging.Fetch(), f.OnlyHighest)
 	list, err := pgx.CollectRows(rows, pgx.RowToStructByPos[Handler])
 	if err != nil {
 		return page, err

@@ -11,12 +11,18 @@ import (
 const (
 	FullHost  = `{"elicitation":{"form":{}},"extensions":{"io.modelcontextprotocol/tasks":{}}}`
 	TasksHost = `{"extensions":{"io.modelcontextprotocol/tasks":{}}}`
+	FormsHost = `{"elicitation":{"form":{}}}`
 	PlainHost = `{}`
 )
 
 // TryMCP sends /mcp one request with the headers that the protocol wants, which
 // headers may replace. The response's body is the JSON-RPC answer, out of its event.
 func (c Client) TryMCP(capabilities, method string, params Object, headers ...string) (Response, error) {
+	return c.TryMCPAt("/mcp", capabilities, method, params, headers...)
+}
+
+// TryMCPAt is TryMCP for the endpoint at a path.
+func (c Client) TryMCPAt(path, capabilities, method string, params Object, headers ...string) (Response, error) {
 	meta := Object{"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": json.RawMessage(capabilities)}
 	own, _ := params["_meta"].(Object)
 	maps.Copy(meta, own)
@@ -33,7 +39,7 @@ func (c Client) TryMCP(capabilities, method string, params Object, headers ...st
 	if arguments, _ := params["arguments"].(Object); arguments["namespace"] != nil {
 		standard = append(standard, "Mcp-Param-Namespace", fmt.Sprint(arguments["namespace"]))
 	}
-	response, err := c.Try("POST /mcp", Object{"jsonrpc": "2.0", "id": 1, "method": method, "params": whole}, append(standard, headers...)...)
+	response, err := c.Try("POST "+path, Object{"jsonrpc": "2.0", "id": 1, "method": method, "params": whole}, append(standard, headers...)...)
 	return response.Event(), err
 }
 
@@ -54,7 +60,13 @@ func (c Client) MCP(method string, params Object, headers ...string) Response {
 // MCPAs is MCP for a host with other capabilities.
 func (c Client) MCPAs(capabilities, method string, params Object, headers ...string) Response {
 	c.T.Helper()
-	response, err := c.TryMCP(capabilities, method, params, headers...)
+	return c.MCPAt("/mcp", capabilities, method, params, headers...)
+}
+
+// MCPAt is MCPAs for the endpoint at a path.
+func (c Client) MCPAt(path, capabilities, method string, params Object, headers ...string) Response {
+	c.T.Helper()
+	response, err := c.TryMCPAt(path, capabilities, method, params, headers...)
 	Check(c.T, err)
 	return response
 }

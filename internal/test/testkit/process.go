@@ -175,7 +175,7 @@ func NewShipped(t testing.TB, configure ...func(*server.Settings)) *Stack {
 	}
 	s := New(t, append(configure, WithTemporal(t))...)
 	s.WorkerProcess()
-	_, s.Client = s.ServeProcess(FreeAddress(t), "--mcp-legacy", "--mcp-allow", "*")
+	_, s.Client = s.ServeProcess(FreeAddress(t), "--mcp-tools", "--mcp-legacy", "--mcp-allow", "*")
 	return s
 }
 

@@ -27,6 +27,13 @@ func Python(t testing.TB, env []string, args ...string) *exec.Cmd {
 	return cmd
 }
 
+// FastMCP returns a command that runs Python with args where FastMCP is installed, with its check for updates off.
+func FastMCP(t testing.TB, env []string, args ...string) *exec.Cmd {
+	t.Helper()
+	Check(t, runIn(Root(), Root("scripts", "install-fastmcp")))
+	return Command(append(env, "FASTMCP_CHECK_FOR_UPDATES=off"), Root(".tools", "fastmcp", "bin", "python"), args...)
+}
+
 // Node returns a command that runs Node with args, in the project of NodeProject.
 func Node(t testing.TB, env []string, args ...string) *exec.Cmd {
 	t.Helper()
