@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -40,11 +41,15 @@ type openCall struct {
 
 	run runs.Snapshot
 	// round counts the call's input-required results so far, and refused says what was wrong with the last answers.
-	round   int
-	refused string
-	// elicited holds the input keys of the open questions that were sent on the call's stream.
-	elicited map[string]bool
+	round    int
+	refused  string
 	progress float64
+
+	// elicited holds, by input key, what stops the asking of each open question on the call's stream.
+	elicited map[string]context.CancelFunc
+	// gaveUp is set, and stop called, once a question has had all its tries.
+	gaveUp atomic.Bool
+	stop   context.CancelFunc
 }
 
 func (e *endpoint) newOpenCall(ctx context.Context, r *sdk.CallToolRequest) *openCall {
@@ -62,9 +67,9 @@ func (e *endpoint) newOpenCall(ctx context.Context, r *sdk.CallToolRequest) *ope
 // follow waits for the run to end, to need what this call cannot give it, or to outlast the call.
 func (c *openCall) follow(ctx context.Context) sdk.Result {
 	deadline := c.x.arrived.Add(longestCall)
-	ctx, stop := context.WithDeadline(ctx, deadline.Add(readGrace))
-	defer stop()
-	defer context.AfterFunc(c.x.request.Context(), stop)() // The SDK tells only of a current host that hangs up.
+	ctx, c.stop = context.WithDeadline(ctx, deadline.Add(readGrace))
+	defer c.stop()
+	defer context.AfterFunc(c.x.request.Context(), c.stop)() // The SDK tells only of a current host that hangs up.
 	if c.tasks {
 		deadline = time.Now().Add(taskAfter)
 	}
@@ -109,11 +114,18 @@ func (c *openCall) ask(ctx context.Context) sdk.Result {
 		}
 		return c.inputRequired(askable)
 	}
-	open := map[string]bool{}
+	open := map[string]context.CancelFunc{}
 	for _, q := range askable {
 		key := inputKey(c.run, q)
-		if open[key] = true; !c.elicited[key] {
-			c.x.elicit(c.run.ID, q)
+		if open[key] = c.elicited[key]; open[key] == nil {
+			asking, stop := context.WithCancel(ctx)
+			open[key] = stop
+			c.elicit(asking, c.run.ID, q, 1)
+		}
+	}
+	for key, stop := range c.elicited {
+		if open[key] == nil {
+			stop()
 		}
 	}
 	c.elicited = open
@@ -121,7 +133,7 @@ func (c *openCall) ask(ctx context.Context) sdk.Result {
 }
 
 func (c *openCall) canAsk(q runs.TreeQuestion) bool {
-	return c.forms && q.Answerable && (c.revision >= multiSelectRevision || !toolschema.HasMultiSelect(q.Schema))
+	return c.forms && !c.gaveUp.Load() && q.Answerable && (c.revision >= multiSelectRevision || !toolschema.HasMultiSelect(q.Schema))
 }
 
 // reportProgress sends the run's percentage, raised if need be: the protocol wants each value above the last.

@@ -18,6 +18,7 @@ import (
 	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/platform/version"
+	"github.com/tenure/tenure/internal/runs"
 	"github.com/tenure/tenure/internal/runs/handlers"
 )
 
@@ -58,10 +59,13 @@ type Config struct {
 	Kind     Kind
 	Registry *op.Registry
 	Handlers *handlers.Service
+	// Runs carries notifications between instances. Runs themselves are reached through Registry.
+	Runs *runs.Service
 	// Allow turns on opt-in tools, each by its name, its operation's id, its group or *.
 	Allow   []string
 	Preview bool
-	// PublicURL begins the links to the console. If it is empty, the request's host does.
+	// Console is whether there is one to link to. PublicURL begins those links, or else the request's host.
+	Console   bool
 	PublicURL string
 	// Count is called for each request that reaches a method.
 	Count func(method string, failed bool)

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strings"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -86,4 +87,9 @@ func (e *endpoint) answer(ctx context.Context, runID, question, location string,
 		return p
 	}
 	return nil
+}
+
+// misfit reports whether an answer was refused for what the person entered.
+func misfit(p *problem.Problem) bool {
+	return p != nil && (p.Status == http.StatusRequestEntityTooLarge || (len(p.Errors) > 0 && strings.HasPrefix(p.Errors[0].Location, "payload")))
 }

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -105,8 +106,8 @@ func (c *openCall) unfinished(ctx context.Context) sdk.Result {
 	case slices.ContainsFunc(c.run.Asked, c.canAsk):
 		u.Message = "The run is not finished: it waits for the user's answer, which the next call asks for again. " + next
 	case len(u.Questions) > 0:
-		u.Message = "The run is not finished: a person must answer its questions, and you cannot. Give the user this link, and go on once they have answered: " +
-			u.URL + " " + next
+		u.Message = fmt.Sprintf("The run is not finished: a person must answer its questions, and you cannot. Tell the user to answer at %s and go on once they have. %s",
+			cmp.Or(u.URL, `the command line, with "tenure runs answer",`), next)
 	case c.run.QueuedReason != nil && *c.run.QueuedReason == "no_worker":
 		u.Message = "The run is not finished: no worker is running its handler. " + next
 	default:
@@ -117,15 +118,17 @@ func (c *openCall) unfinished(ctx context.Context) sdk.Result {
 	return result
 }
 
-// questionsURL is the console's page of the questions under a run. It holds no credential, so a model cannot use it.
+// questionsURL is the console's page of the questions under a run, if there is a console. It holds no credential, so a model cannot use it.
 func (e *endpoint) questionsURL(ctx context.Context, runID string) string {
 	base := strings.TrimRight(e.PublicURL, "/")
 	switch r := exchangeOf(ctx).request; {
+	case !e.Console:
+		return ""
 	case base != "":
 	case r.TLS != nil:
 		base = "https://" + r.Host
 	default:
 		base = "http://" + r.Host
 	}
-	return base + "/ui/questions?run_id=" + runID
+	return base + "/ui/runs/" + runID + "/questions"
 }

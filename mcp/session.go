@@ -5,15 +5,12 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"net/http"
-	"strings"
 
-	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/platform/problem"
-	"github.com/tenure/tenure/internal/runs"
 )
 
 // A host that sends initialize expects a session. The Tools endpoint stores none: what a later request
@@ -42,13 +39,6 @@ func (x *exchange) callTag(requestID jsontext.Value) string {
 	return "mcp-call:" + hex.EncodeToString(op.Hash([]any{[]byte(x.session()), requestID})[:16])
 }
 
-// elicit asks a question on the call's stream. The request's id is RUN/NONCE/QUESTION, since a session may not use one twice.
-func (x *exchange) elicit(runID string, q runs.TreeQuestion) {
-	params := formOf(q)
-	params.Meta = sdk.Meta{runInMeta: runID}
-	x.emit(map[string]any{"id": q.RunID + "/" + rand.Text()[:8] + "/" + q.Key, "method": elicitMethod, "params": params})
-}
-
 // serveSessionMessage serves a message that refers to an earlier request, which the SDK would drop. It reports whether this is one.
 func (e *endpoint) serveSessionMessage(ctx context.Context, x *exchange) bool {
 	var p *problem.Problem
@@ -68,20 +58,6 @@ func (e *endpoint) serveSessionMessage(ctx context.Context, x *exchange) bool {
 		x.WriteHeader(http.StatusAccepted)
 	}
 	return true
-}
-
-// takeReply answers the question that an elicitation's id names. An error from the host leaves it open.
-func (e *endpoint) takeReply(ctx context.Context, m *message) *problem.Problem {
-	if m.Error != nil {
-		return nil
-	}
-	var id string
-	_ = jsonv2.Unmarshal(m.ID, &id) // A number leaves it empty.
-	parts := strings.SplitN(id, "/", 3)
-	if len(parts) != 3 {
-		return e.Registry.Explain(ctx, problem.Invalid("id", "is not that of a request from this server"))
-	}
-	return e.answer(ctx, parts[0], parts[2], "result", m.Result)
 }
 
 // cancelCall cancels the caller's run with that tag. Without run_cancel it does nothing, since a host takes a refusal for a broken session.

@@ -95,12 +95,27 @@ func TestQuestionComesOnTheCallsStreamAndItsReplyGoesAnywhere(t *testing.T) {
 	asked := next()
 	Equal(t, []string{asked.Text("method"), asked.Text("params.message")}, []string{"elicitation/create", "Ship it?"})
 
-	other.post(Object{"id": asked.Text("id"), "error": Object{"code": -32603, "message": "no window"}}).Want(202)
-	rpcFailed(other.reply(asked.Text("id"), Object{"approved": "perhaps"}), 400, "-32600", "payload.approved")
+	other.reply(asked.Text("id"), Object{"approved": "perhaps"}).Want(202)
+	asked = next()
+	Contains(t, asked.Text("params.message"), "Ship it?", "not accepted")
 	rpcFailed(other.post(Object{"id": asked.Text("id"), "result": Object{}}), 400, "-32600", "result.action")
 	other.reply(asked.Text("id"), Object{"approved": true}).Want(202)
 	other.reply(asked.Text("id"), Object{"approved": false}).Want(202)
 	Equal(t, next().Raw("result.structuredContent"), `{"approved":true}`)
+}
+
+func TestHostThatFailsToAskGetsTheLinkInstead(t *testing.T) {
+	t.Parallel()
+	s := NewWorking(t)
+	host := initialize(s.Client, FormsHost)
+	next, _ := host.open(toolCall(1, "approval_v1", Object{"message": "Ship it?"}))
+	for range 3 {
+		host.post(Object{"id": next().Text("id"), "error": Object{"code": -32603, "message": "no window"}}).Want(202)
+	}
+	result := next()
+	id := result.Text("result.structuredContent.run_id")
+	Contains(t, result.Text("result.structuredContent.message"), s.URL+"/ui/runs/"+id+"/questions")
+	Equal(t, s.Run(id).Text("waiting.0.key"), "approve")
 }
 
 func TestMadeUpIdsGiveNothingThatTheKeyLacks(t *testing.T) {

@@ -190,7 +190,7 @@ func (e *endpoint) taskOf(ctx context.Context, run runs.Snapshot, client *sdk.Cl
 	case len(run.Asked) > 0:
 		t.StatusMessage = fmt.Sprintf("a person must answer question %q: %s", inputKey(run, run.Asked[0]), run.Asked[0].Message)
 		if e.Kind == Tools {
-			t.StatusMessage += " " + e.questionsURL(ctx, run.ID)
+			t.StatusMessage = strings.TrimSpace(t.StatusMessage + " " + e.questionsURL(ctx, run.ID))
 		}
 	default:
 		t.StatusMessage = statusOf(run)

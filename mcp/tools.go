@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"strconv"
 	"strings"
 
@@ -102,7 +101,7 @@ func (c *openCall) resume(ctx context.Context, state string, h handlerRef) (p *p
 	// The SDK has checked their shape, and would round their numbers.
 	var responses map[string]json.RawMessage
 	_ = json.Unmarshal(c.x.message.Params.InputResponses, &responses)
-	if p = c.answerOpen(ctx, c.run, responses); p != nil && (p.Status == http.StatusBadRequest || p.Status == http.StatusRequestEntityTooLarge) {
+	if p = c.answerOpen(ctx, c.run, responses); misfit(p) {
 		c.refused, p = p.Detail, nil
 	}
 	if c.run.EndedAt == nil {

@@ -186,7 +186,7 @@ func TestHostThatCannotAnswerIsToldWhoMust(t *testing.T) {
 		id := r.Text("result.structuredContent.run_id")
 		Equal(t, []string{r.Raw("result.isError"), r.Text("result.structuredContent.questions.0.message")}, []string{"", "Ship it?"})
 		Contains(t, r.Text("result.structuredContent.questions.0.who"), who)
-		Contains(t, r.Text("result.content.0.text"), "https://tenure.example/ui/questions?run_id="+id, "tenure_wait_v1")
+		Contains(t, r.Text("result.content.0.text"), "https://tenure.example/ui/runs/"+id+"/questions ", "tenure_wait_v1")
 		s.As("acme", "person", "run_answer").Do("POST /v1/runs/"+id+"/answers", Object{"question_id": "approve", "action": "accept", "payload": Object{"approved": true}}).Want(202)
 		Equal(t, call(s.Client, PlainHost, "tenure_wait_v1", Object{"run_id": id}).Raw("result.structuredContent"), `{"approved":true}`)
 	}

@@ -95,8 +95,8 @@ func (s *Server) assembleFrontend() error {
 			continue
 		}
 		mounts[string(kind)], err = mcp.New(mcp.Config{
-			Kind: kind, Registry: s.registry, Handlers: s.handlers, Allow: settings.MCPAllow, Preview: settings.Preview,
-			PublicURL: settings.PublicURL, Count: s.telemetry.MCPRequest, Extend: settings.ExtendMCP,
+			Kind: kind, Registry: s.registry, Handlers: s.handlers, Runs: s.runs, Allow: settings.MCPAllow, Preview: settings.Preview,
+			Console: true, PublicURL: settings.PublicURL, Count: s.telemetry.MCPRequest, Extend: settings.ExtendMCP,
 		})
 		if err != nil {
 			return err
