@@ -8,7 +8,7 @@ SHARE := go run ./internal/test/share
 # Ignores the caller's flags: a tool that is built with -race runs four times slower. Optimizing it takes longer than it runs.
 GO_INSTALL := GOBIN=$(TOOLS)/bin GOFLAGS= CGO_ENABLED=0 go install -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w'
 
-.PHONY: test chaos bench fuzz compat release conformance lint generate lint-sdks format-sdks packages tools sdk-tools browser
+.PHONY: test chaos bench fuzz compat release conformance lint generate lint-sdks format-sdks packages tools sdk-tools browser fastmcp
 
 # The flags are in GOFLAGS so that they reach the programs that tests build.
 # The slowest packages start first, so that none runs alone at the end.
@@ -36,7 +36,7 @@ upgrade: sdk-tools ## Upgrade each release to this checkout while it has open ru
 release: $(TOOLS)/bin/syft sdk-tools ## Build a release into dist/ and run the gates against it. Nothing is published.
 	scripts/release
 
-conformance: sdk-tools ## Send the official MCP runner and clients through a proxy to two servers.
+conformance: sdk-tools fastmcp ## Send the official MCP runner and real clients through a proxy to two servers.
 	export PATH="$(TOOLS)/nodejs/bin:$$PATH" && cd internal/test/conformance && npm ci --no-audit --no-fund --silent && go test -tags conformance,nomsgpack -vet=off -count=1 -v .
 
 # The slow linters run at low priority, because CI runs them beside the tests.
@@ -70,10 +70,13 @@ packages: sdk-tools ## Build the wheel, the source archive and the npm tarball i
 	$(PYTHON_BIN)/python -m build --no-isolation --outdir dist sdk/python
 	cd sdk/typescript && npm pack --pack-destination ../../dist
 
-tools: sdk-tools browser $(addprefix $(TOOLS)/bin/,golangci-lint actionlint workflowcheck oasdiff) ## Install what test and lint need.
+tools: sdk-tools browser fastmcp $(addprefix $(TOOLS)/bin/,golangci-lint actionlint workflowcheck oasdiff) ## Install what test and lint need.
 
 sdk-tools:
 	@scripts/install-sdk-tools
+
+fastmcp:
+	@scripts/install-fastmcp
 
 browser: sdk-tools
 	@scripts/install-browser >/dev/null

@@ -104,8 +104,8 @@ func TestOfficialRunnerPassesThroughAProxyToTwoProcesses(t *testing.T) {
 // pair returns two processes of the product itself and a client of the proxy before them.
 func pair(t *testing.T) (s *Stack, addresses []string, first *Process, proxied Client) {
 	s, addresses = NewShipped(t), []string{FreeAddress(t), FreeAddress(t)}
-	first, _ = s.ServeProcess(addresses[0], "--mcp-legacy")
-	s.ServeProcess(addresses[1], "--mcp-legacy")
+	first, _ = s.ServeProcess(addresses[0], "--mcp-legacy", "--mcp-tools")
+	s.ServeProcess(addresses[1], "--mcp-legacy", "--mcp-tools")
 	return s, addresses, first, s.At(RoundRobin(t, "", addresses...))
 }
 
