@@ -2,19 +2,23 @@ package bench
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/tenure/tenure/internal/admin/keys"
 	. "github.com/tenure/tenure/internal/test/testkit"
+	tenure "github.com/tenure/tenure/sdk/go"
 )
 
 func overMCP(c Client, method string, params Object, want string) work {
@@ -76,4 +80,69 @@ func BenchmarkMCPListingTools(b *testing.B) {
 			compare(b, 4, overMCP(s.As("many", "x", grant), "tools/list", nil, "h499_v1"), overMCP(s.As("few", "x", grant), "tools/list", nil, "h9_v1"))
 		})
 	}
+}
+
+// One client calls add(1, 2) on each server in turn: a durable run of one step, and a FastMCP tool that stores nothing.
+func BenchmarkMCPToolBesideFastMCP(b *testing.B) {
+	const calls = 201
+	s := NewWorking(b)
+	type terms struct {
+		A int `json:"a"`
+		B int `json:"b"`
+	}
+	s.Serve(tenure.NewHandler("add_go", tenure.Options{MCP: true}, func(ctx *tenure.Context, in terms) (int, error) {
+		return tenure.Step(ctx, "add", func(context.Context) (int, error) { return in.A + in.B, nil })
+	}))
+	Spawn(b, Python(b, s.Env(), Root("bench/testdata/mcp/worker.py"))).Await("serving")
+	address := FreeAddress(b)
+	Spawn(b, FastMCP(b, nil, Root("bench/testdata/mcp/fastmcp_server.py"), address)).Await("Uvicorn running")
+
+	for _, client := range []string{"fastmcp", "http"} {
+		b.Run("client="+client, func(b *testing.B) {
+			targets := [][3]string{{"python", s.URL + "/mcp/tools", "add_v1"}, {"go", s.URL + "/mcp/tools", "add_go_v1"}, {"fastmcp", "http://" + address + "/mcp", "add_v1"}}
+			var ms map[string][]float64
+			if client == "http" {
+				ms = timeOverHTTP(s.Client, targets, calls)
+			} else {
+				arguments, err := json.Marshal(targets)
+				Check(b, err)
+				result := Run(b, FastMCP(b, s.Env(), Root("bench/testdata/mcp/fastmcp_client.py"), string(arguments), fmt.Sprint(calls)))
+				if json.Unmarshal([]byte(result.Stdout), &ms) != nil {
+					b.Fatal(result.Stderr)
+				}
+			}
+			figures := map[string]float64{}
+			for name, all := range ms {
+				figures[name+"-ms"] = slices.Sorted(slices.Values(all))[calls/2]
+			}
+			figures["python-ratio"], figures["go-ratio"] = figures["python-ms"]/figures["fastmcp-ms"], figures["go-ms"]/figures["fastmcp-ms"]
+			report(b, figures)
+		})
+	}
+}
+
+// timeOverHTTP returns the milliseconds of each call of each target, which is a name, a URL and a tool.
+func timeOverHTTP(c Client, targets [][3]string, calls int) map[string][]float64 {
+	sessions, ms := map[string]string{}, map[string][]float64{}
+	post := func(target [3]string, message Object) Response {
+		message["jsonrpc"] = "2.0"
+		return c.At(target[1]).Do("POST ", message, "Accept", "application/json, text/event-stream",
+			"Mcp-Protocol-Version", "2025-11-25", "Mcp-Session-Id", cmp.Or(sessions[target[0]], Omit))
+	}
+	for _, target := range targets {
+		sessions[target[0]] = post(target, Object{"id": 0, "method": "initialize", "params": Object{
+			"protocolVersion": "2025-11-25", "capabilities": Object{}, "clientInfo": Object{"name": "bench", "version": "1"},
+		}}).Want(200).Header.Get("Mcp-Session-Id")
+		post(target, Object{"method": "notifications/initialized"}).Want(202)
+	}
+	for i := range calls {
+		for _, target := range targets {
+			time.Sleep(50 * time.Millisecond)
+			began := time.Now()
+			sum := post(target, Object{"id": i + 1, "method": "tools/call", "params": Object{"name": target[2], "arguments": Object{"a": 1, "b": 2}}})
+			ms[target[0]] = append(ms[target[0]], time.Since(began).Seconds()*1000)
+			Equal(c.T, sum.Event().Text("result.content.0.text"), "3")
+		}
+	}
+	return ms
 }
