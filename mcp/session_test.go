@@ -118,7 +118,7 @@ func TestHostThatFailsToAskGetsTheLinkInstead(t *testing.T) {
 	Equal(t, s.Run(id).Text("waiting.0.key"), "approve")
 }
 
-func TestMadeUpIdsGiveNothingThatTheKeyLacks(t *testing.T) {
+func TestMadeUpIDsGiveNothingThatTheKeyLacks(t *testing.T) {
 	t.Parallel()
 	s := NewWorking(t)
 	host := initialize(s.As("acme", "host", "run_start", "run_answer", "run_cancel"), FormsHost)

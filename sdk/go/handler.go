@@ -23,7 +23,7 @@ type Options struct {
 	Version int
 	// Description is shown to people, and to models if MCP is set.
 	Description string
-	// MCP offers the handler as a task tool. Its input must then be a struct or a map.
+	// MCP offers the handler as a tool. Its input must then be a struct or a map.
 	MCP bool
 
 	// MaxAttempts bounds the attempts between two waits. Default 3.

@@ -9,7 +9,7 @@ export interface HandlerOptions {
   version?: number | undefined;
   /** Shown to people, and to models if mcp is set. */
   description?: string | undefined;
-  /** Offer the handler as an MCP task tool. */
+  /** Offer the handler as an MCP tool. */
   mcp?: boolean | undefined;
   /** A Standard Schema, such as zod's, or a JSON Schema. Without one, any JSON is taken. */
   inputSchema?: object | undefined;
