@@ -34,6 +34,7 @@ type Settings struct {
 	ReplaceHandlers bool
 	TaskQueues      []string
 	MCP, MCPLegacy  bool
+	MCPTools        bool
 	MCPAllow        []string
 	UI              bool
 	// KeyInLink is no flag: it lets the link that "tenure dev" prints sign in.
@@ -41,6 +42,7 @@ type Settings struct {
 	// ExtendMCP is no flag: it adds the conformance runner's fixtures in a test build.
 	ExtendMCP      func(*sdk.Server)
 	Identity       authn.Config
+	OIDCScopes     []string
 	TLS            TLSFiles
 	PublicURL      string
 	Hosts, Origins []string

@@ -44,7 +44,7 @@ type dev struct {
 func devCommand() *cobra.Command {
 	d := &dev{roleSettings: newRoleSettings(), port: 7400}
 	d.Examples, d.ReplaceHandlers, d.TaskQueues = true, true, []string{"dev:*"}
-	d.MCP, d.MCPLegacy, d.MCPAllow = true, true, []string{"*"}
+	d.MCPTools, d.MCP, d.MCPLegacy, d.MCPAllow = true, true, true, []string{"*"}
 	d.UI, d.KeyInLink = true, true
 	d.Temporal.Address, d.logLevel = "", slog.LevelWarn
 	cmd := &cobra.Command{
@@ -221,7 +221,7 @@ func (d *dev) announce() error {
 
   Console      %[6]s
   API          %[2]s  (reference at %[2]s/docs)
-  MCP          %[2]s/mcp  (%[2]s/mcp/legacy for older hosts)
+  MCP          %[2]s/mcp/tools  (the whole API is at /mcp, and /mcp/legacy for older hosts)
   Temporal UI  %[3]s
   Settings     source %[4]s
 

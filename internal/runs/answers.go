@@ -2,7 +2,6 @@ package runs
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/tenure/tenure/internal/access/authz"
 	"github.com/tenure/tenure/internal/op"
+	"github.com/tenure/tenure/internal/op/toolschema"
 	"github.com/tenure/tenure/internal/platform/problem"
 	"github.com/tenure/tenure/internal/sdkcore/protocol"
 )
@@ -50,11 +50,15 @@ func (s *Service) answer(ctx context.Context, c *op.Call, in answerInput) (Answe
 			return t.answered(ctx, r, in.QuestionID, hash)
 		}
 		if r.Waits[i].Question.OthersOnly { // Children and successors have the subject of their root.
-			if err := cmp.Or(c.RequireOtherThan(r.Subject), c.RequireOtherThan(r.OriginSubject)); err != nil {
+			if err := c.RequireOtherThan(r.Subject, r.OriginSubject); err != nil {
 				return receipt, err
 			}
 		}
+		answer := answer // The transaction may be run again.
 		if !answer.Declined {
+			if c.Surface == op.MCP {
+				answer.Payload = toolschema.Answer(r.Waits[i].Question.Schema, answer.Payload)
+			}
 			if err := t.checks.Check("payload", r.Waits[i].Question.Schema, answer.Payload); err != nil {
 				return receipt, err
 			}

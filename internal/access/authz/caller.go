@@ -101,8 +101,8 @@ func (c *Caller) SeesContent(run Scope) bool {
 }
 
 // RequireOtherThan refuses the subject who started a run an answer to a question that is for others only.
-func (c *Caller) RequireOtherThan(starter string) error {
-	if c.Subject == starter {
+func (c *Caller) RequireOtherThan(starters ...string) error {
+	if slices.Contains(starters, c.Subject) {
 		return problem.Forbidden("subject %q started the run, and this question is for others only", c.Subject)
 	}
 	return nil
