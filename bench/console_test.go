@@ -7,14 +7,11 @@ import (
 	"time"
 
 	. "github.com/tenure/tenure/internal/test/testkit"
-	"github.com/tenure/tenure/server"
 )
-
-func withConsole(s *server.Settings) { s.UI = true }
 
 // mixed holds that many runs of ten handlers. A tenth each have failed, are queued, and ask one of four assignees. Each has one of ten tags.
 func mixed(b *testing.B, count int) *Stack {
-	s, _ := stocked(b, count, withConsole)
+	s, _ := stocked(b, count)
 	for i := range 10 {
 		s.Do(fmt.Sprint("PUT /v1/handlers/h", i), Object{}).Want(200)
 	}
@@ -43,7 +40,7 @@ func BenchmarkConsoleLists(b *testing.B) {
 
 // It times Chromium from the request to the page's load event. The baseline has 50 steps.
 func BenchmarkConsoleOpensALongRun(b *testing.B) {
-	s := NewWorking(b, withConsole)
+	s := NewWorking(b)
 	s.Do("PUT /v1/handlers/crawl", Object{"lease_seconds": 3600}).Want(200)
 	page := NewPage(b, s.URL+"/ui", Object{"extraHTTPHeaders": Object{"Authorization": "Bearer " + s.Key}})
 	figures := map[string]float64{}

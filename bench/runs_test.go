@@ -20,7 +20,6 @@ import (
 
 	. "github.com/tenure/tenure/internal/test/testkit"
 	tenure "github.com/tenure/tenure/sdk/go"
-	"github.com/tenure/tenure/server"
 )
 
 // bareTemporal starts a worker on the stack's Temporal, and returns the load of a workflow with an activity for each step.
@@ -168,8 +167,8 @@ func count(s *Stack, sql string) (n int) {
 }
 
 // stocked returns an installation that holds that many ended runs, all copies of a real one, and an id among them.
-func stocked(b *testing.B, count int, configure ...func(*server.Settings)) (*Stack, string) {
-	s := New(b, configure...)
+func stocked(b *testing.B, count int) (*Stack, string) {
+	s := New(b)
 	id := s.Start("echo", Object{"text": "a small input"})
 	s.Do("POST /v1/runs/"+id+"/cancel", nil).Want(202)
 	_, err := s.DB.Exec(b.Context(), fmt.Sprintf(`

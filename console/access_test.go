@@ -156,5 +156,5 @@ func TestTwoPeopleWhoAnswerAtOnceBothLearnWhoseAnswerStood(t *testing.T) {
 
 func TestConsoleIsOffUnlessAskedFor(t *testing.T) {
 	t.Parallel()
-	New(t).Do("GET /ui", nil).Refused(404, "not_found", "--ui")
+	New(t, func(s *server.Settings) { s.UI = false }).Do("GET /ui", nil).Refused(404, "not_found", "--ui")
 }

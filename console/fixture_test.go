@@ -16,11 +16,9 @@ import (
 
 func TestMain(m *testing.M) { Main(m) }
 
-func withConsole(s *server.Settings) { s.UI = true }
-
 func newStack(t *testing.T, configure ...func(*server.Settings)) *Stack {
 	t.Parallel()
-	return NewWorking(t, append(configure, withConsole)...)
+	return NewWorking(t, configure...)
 }
 
 // begin starts a run of a handler that the test works on by hand.

@@ -33,7 +33,7 @@ func New(t testing.TB, configure ...func(*server.Settings)) *Stack {
 	s := &Stack{Client: Client{T: t}, Settings: server.DefaultSettings()}
 	s.Settings.Temporal.Address, s.Settings.Temporal.TaskQueue = NoTemporal, token.New("test")
 	s.Settings.Examples, s.Settings.MCP, s.Settings.MCPLegacy, s.Settings.MCPAllow = true, true, true, []string{"*"}
-	s.Settings.MCPTools = true
+	s.Settings.MCPTools, s.Settings.UI = true, true
 	s.Settings.ObjectsURL = blobs.FolderURL(t.TempDir())
 	s.Settings.Retention.Interval = 0 // A schedule costs the shared Temporal a workflow that never ends.
 	for _, change := range configure {
