@@ -259,9 +259,9 @@ func BenchmarkLedgerGrowth(b *testing.B) {
 		// Promoting so many through the API would take minutes, and select reads only these columns.
 		_, err := e.DB.Exec(b.Context(), `
 			INSERT INTO ledger_procedures (tenant, namespace, id, policy_id, context_id, baseline_revision,
-				instructions, instruction_bytes, source_refs, created_by, state, rank)
+				instructions, instruction_bytes, source_refs, created_by, state, rank, improvement_sum)
 			SELECT tenant, namespace, 'active-' || i, policy_id, context_id, baseline_revision,
-				instructions, instruction_bytes, source_refs, created_by, 'Active', random()
+				instructions, instruction_bytes, source_refs, created_by, 'Active', random(), random()
 			FROM ledger_procedures, generate_series(2, $1::int) i`, n)
 		Check(b, err)
 		return e
@@ -278,12 +278,13 @@ func BenchmarkLedgerGrowth(b *testing.B) {
 		}
 	})
 	b.Run("admission", func(b *testing.B) { growth(b, small.single(small.Client), large.single(large.Client)) })
-	b.Run("select", func(b *testing.B) {
-		choose := func(e *evaluator) work {
-			request := Object{"policy_id": "policy", "context_id": "context"}
-			Equal(b, e.Do("POST /v1/ledger/select", request).Text("type"), "procedure")
-			return func(context.Context, int) error { return succeeds(e.Try("POST /v1/ledger/select", request)) }
-		}
-		growth(b, choose(small), choose(large))
+	choose := func(e *evaluator, request Object) work {
+		request["policy_id"], request["context_id"] = "policy", "context"
+		Equal(b, e.Do("POST /v1/ledger/select", request).Text("type"), "procedure")
+		return func(context.Context, int) error { return succeeds(e.Try("POST /v1/ledger/select", request)) }
+	}
+	b.Run("select", func(b *testing.B) { growth(b, choose(small, Object{}), choose(large, Object{})) })
+	b.Run("gain", func(b *testing.B) {
+		growth(b, choose(small, Object{"prefer": "gain"}), choose(large, Object{"prefer": "gain"}))
 	})
 }

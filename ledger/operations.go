@@ -76,7 +76,7 @@ func (s *Service) Operations() []*op.Operation {
 			ID: "select_procedure", Route: "POST /v1/ledger/select",
 			Needs: authz.LedgerRead, Effect: op.Read, MCP: op.Tool,
 			Summary:     "Choose the active procedure of a policy and context, or else the baseline.",
-			Description: "Under the fixed rule it is the one with the highest lower bound, and under the betting rule the one promoted last.",
+			Description: "Under the fixed rule it is the one with the highest lower bound, and under the betting rule the one promoted last, unless prefer says otherwise.",
 		}, s.selectProcedure),
 		op.Define(op.Spec{
 			ID: "verify_procedure", Route: "POST /v1/ledger/verify", Timeout: 2 * time.Minute,

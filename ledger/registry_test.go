@@ -226,4 +226,11 @@ func TestBettingRuleSelectsTheLatestPromotion(t *testing.T) {
 	strong.admit("watched", monitoring).Want(200)
 	Equal(t, modest.selected().Text("type"), "procedure")
 	Equal(t, modest.selected().Raw("procedure"), modest.read().Raw(""))
+
+	byGain := Object{"prefer": "gain"}
+	Equal(t, modest.selected(byGain).Text("procedure.id"), strong.id)
+	strong.batch(strong.series("m", 20, monitoring, loss), untilDecision).Want(200)
+	Equal(t, modest.selected(byGain).Text("procedure.id"), modest.id)
+	Equal(t, modest.selected(Object{"prefer": "gain", "max_instruction_bytes": 1}).Text("type"), "baseline")
+	modest.selected(Object{"prefer": "luck"}).Refused(400, "invalid_request", "prefer")
 }

@@ -14,6 +14,7 @@ type selectRequest struct {
 	PolicyID            string `json:"policy_id" is:"nonblank" maxBytes:"512"`
 	ContextID           string `json:"context_id" is:"nonblank" maxBytes:"512"`
 	MaxInstructionBytes *int   `json:"max_instruction_bytes,omitzero" minimum:"0" doc:"Leave out procedures whose instructions are longer."`
+	Prefer              string `json:"prefer,omitzero" enum:"gain" doc:"With gain, the procedure with the highest mean_improvement, whichever the rule."`
 }
 
 // ProcedureSelection says what to run: a procedure, or the baseline and why.
@@ -25,9 +26,13 @@ type ProcedureSelection struct {
 }
 
 func (s *Service) selectProcedure(ctx context.Context, c *op.Call, in selectRequest) (ProcedureSelection, error) {
+	order := "rank"
+	if in.Prefer == "gain" {
+		order = "active_gain"
+	}
 	p, err := scanProcedure(s.db.QueryRow(ctx, `SELECT `+procedureColumns+fromProcedures+`
 		AND policy_id = $3 AND context_id = $4 AND state = 'Active' AND instruction_bytes <= coalesce($5::bigint, 65536)
-		ORDER BY rank DESC, id LIMIT 1`, c.Tenant, c.Namespace, in.PolicyID, in.ContextID, in.MaxInstructionBytes))
+		ORDER BY `+order+` DESC, id LIMIT 1`, c.Tenant, c.Namespace, in.PolicyID, in.ContextID, in.MaxInstructionBytes))
 	if !errors.Is(err, pgx.ErrNoRows) {
 		return ProcedureSelection{Type: "procedure", Procedure: &p}, err
 	}

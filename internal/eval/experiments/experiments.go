@@ -52,7 +52,8 @@ func (s *Service) Operations() []*op.Operation {
 		Summary: "Run a handler on each case, with and without a procedure, until the ledger decides.",
 		Description: "Only the policy's evaluator may, with run_start on the handler. " +
 			"The handler gets {case_id, input, arm, baseline_revision, instructions} and returns {utility, cost_units, latency_ms?}. " +
-			"The run's result is {procedure, cases_used, cases_saved, cases_skipped}. A procedure has one open experiment at a time.",
+			"The run's result is {procedure, cases_used, cases_saved, cases_skipped}. A procedure has one open experiment at a time. " +
+			"If the handler fails on all the first cases, the run fails with handler_failing and admits none.",
 	}, s.start))
 }
 

@@ -1857,6 +1857,8 @@ export interface SelectProcedureRequest {
   context_id: string;
   /** Leave out procedures whose instructions are longer. */
   max_instruction_bytes?: number;
+  /** With gain, the procedure with the highest mean_improvement, whichever the rule. */
+  prefer?: "gain";
 }
 
 export interface StartExperimentRequest {
@@ -2653,6 +2655,8 @@ export interface SelectProcedureParams {
   context_id: string;
   /** Leave out procedures whose instructions are longer. */
   max_instruction_bytes?: number | undefined;
+  /** With gain, the procedure with the highest mean_improvement, whichever the rule. */
+  prefer?: "gain" | undefined;
   /** The namespace, "default" if omitted. */
   namespace?: string | undefined;
 }

@@ -1289,7 +1289,7 @@ export class Operations {
    * Choose the active procedure of a policy and context, or else the baseline.
    *
    * Under the fixed rule it is the one with the highest lower bound, and under the betting rule the one
-   * promoted last.
+   * promoted last, unless prefer says otherwise.
    */
   selectProcedure(request: models.SelectProcedureParams, options?: CallOptions): Promise<models.ProcedureSelection> {
     return this.#transport.call(catalog.select_procedure, { request, options });
@@ -1306,7 +1306,8 @@ export class Operations {
    * Only the policy's evaluator may, with run_start on the handler. The handler gets {case_id, input,
    * arm, baseline_revision, instructions} and returns {utility, cost_units, latency_ms?}. The run's
    * result is {procedure, cases_used, cases_saved, cases_skipped}. A procedure has one open experiment
-   * at a time.
+   * at a time. If the handler fails on all the first cases, the run fails with handler_failing and
+   * admits none.
    */
   startExperiment(request: models.StartExperimentParams, options?: CallOptions): Promise<models.Run> {
     return this.#transport.call(catalog.start_experiment, { request, options });

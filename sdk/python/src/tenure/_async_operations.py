@@ -1641,21 +1641,24 @@ class AsyncOperations:
         policy_id: str,
         context_id: str,
         max_instruction_bytes: int | None = None,
+        prefer: Literal["gain"] | None = None,
         namespace: str | None = None,
     ) -> models.ProcedureSelection:
         """Choose the active procedure of a policy and context, or else the baseline.
 
         Under the fixed rule it is the one with the highest lower bound, and under the betting rule the one
-        promoted last.
+        promoted last, unless prefer says otherwise.
 
         Args:
             max_instruction_bytes: Leave out procedures whose instructions are longer.
+            prefer: With gain, the procedure with the highest mean_improvement, whichever the rule.
             namespace: The namespace, "default" if omitted.
         """
         _arguments: dict[str, Any] = {
             "policy_id": policy_id,
             "context_id": context_id,
             "max_instruction_bytes": max_instruction_bytes,
+            "prefer": prefer,
             "namespace": namespace,
         }
         _answer: models.ProcedureSelection = await self._transport.call(_catalog.SELECT_PROCEDURE, _arguments)
@@ -1697,7 +1700,8 @@ class AsyncOperations:
         Only the policy's evaluator may, with run_start on the handler. The handler gets {case_id, input,
         arm, baseline_revision, instructions} and returns {utility, cost_units, latency_ms?}. The run's
         result is {procedure, cases_used, cases_saved, cases_skipped}. A procedure has one open experiment
-        at a time.
+        at a time. If the handler fails on all the first cases, the run fails with handler_failing and
+        admits none.
 
         Args:
             cases: In any order. Those that have receipts are skipped.

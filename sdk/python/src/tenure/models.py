@@ -2049,6 +2049,8 @@ class _SelectProcedureRequestRequired(TypedDict):
 class SelectProcedureRequest(_SelectProcedureRequestRequired, total=False):
     max_instruction_bytes: int
     """Leave out procedures whose instructions are longer."""
+    prefer: Literal["gain"]
+    """With gain, the procedure with the highest mean_improvement, whichever the rule."""
 
 
 class _StartExperimentRequestRequired(TypedDict):
