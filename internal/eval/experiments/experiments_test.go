@@ -129,6 +129,31 @@ func TestTroubleInAChildNeverBecomesAZero(t *testing.T) {
 	Contains(t, l.receipts("p").Text("items.14.submission.detail"), "ended as timed_out")
 }
 
+func TestBrokenHandlerUsesUpNoCase(t *testing.T) {
+	t.Parallel()
+	l := newLab(NewWorking(t), nil)
+	ids := ordered("c", 6)
+	var mended atomic.Bool
+	l.serve(func(_ *tenure.Context, in trial) error {
+		if in.Arm == "candidate" && (!mended.Load() || in.CaseID == ids[0]) {
+			return tenure.Permanent("bug", errors.New("no module named agent"))
+		}
+		return nil
+	})
+	cases := casesOf("c", "WWWWWW")
+	first := l.start(cases, Object{"concurrency": 2})
+	Contains(t, l.Ended(first, "failed").Raw("error"), "handler_failing", "every case so far (5)", "the candidate's run", "no module named agent")
+	Equal(t, len(l.children(first, "")), 10)
+	Equal(t, l.receipts("p").Raw("items"), "[]")
+
+	// Once a case succeeds, the failure before it gets its receipt.
+	mended.Store(true)
+	second := l.start(cases[3:], Object{"concurrency": 1})
+	Equal(t, l.finish(second), "Candidate 3 0 0")
+	Equal(t, len(l.children(second, "")), 6)
+	Equal(t, l.receipts("p").Each("items", "outcome"), []string{"incomplete", "accepted", "accepted"})
+}
+
 func TestLatencyIsTheTimeThatTheHandlerRan(t *testing.T) {
 	t.Parallel()
 	l := newLab(NewWorking(t), nil)

@@ -88,17 +88,23 @@ func (e *experiment) advance(ctx context.Context) error {
 		if len(window) == 0 || e.subject.State != e.Phase.Needs() {
 			return nil // Ending the run cancels the children in flight.
 		}
-		if e.Phase == ledger.Qualification {
-			window = window[:min(len(window), e.subject.Policy.QualificationTrials-e.subject.QualificationCount)]
-		}
 		if err := e.RequireValidKey(ctx, e.DB, e.starter); err != nil {
 			return fmt.Errorf("the experiment's starter no longer stands behind it: %w", err)
 		}
-		if window[0].unready() {
+		held, err := e.holdFailures(ctx, window)
+		if err != nil {
+			return err
+		}
+		inFlight := e.Concurrency
+		if e.Phase == ledger.Qualification {
+			inFlight = min(inFlight, e.subject.Policy.QualificationTrials-e.subject.QualificationCount)
+		}
+		window = window[:min(len(window), held+inFlight)]
+		if window[held].unready() {
 			if err := e.fill(ctx, window); err != nil {
 				return err
 			}
-			return e.await(window[0])
+			return e.await(window[held])
 		}
 		if err := e.admit(ctx, leading(window, slot.unready)); err != nil {
 			return err
@@ -149,7 +155,7 @@ var slotsSQL = fmt.Sprintf(`
 
 func (e *experiment) readSlots(ctx context.Context) ([]slot, error) {
 	var ids []string
-	rows, _ := e.DB.Query(ctx, slotsSQL, e.id, e.done, e.Concurrency)
+	rows, _ := e.DB.Query(ctx, slotsSQL, e.id, e.done, e.windowSize())
 	window, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (s slot, err error) {
 		b, c := &s.arms[0], &s.arms[1]
 		err = row.Scan(&s.place, &s.caseID, &s.workKey, &b.runID, &b.ended, &b.inherited, &c.runID, &c.ended, &c.inherited)
