@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tenure/tenure/internal/eval/compare"
 	"github.com/tenure/tenure/internal/eval/report"
 	"github.com/tenure/tenure/internal/eval/resultfile"
 	"github.com/tenure/tenure/internal/op"
@@ -56,13 +57,17 @@ func (c *ledgerClient) receipts(ctx context.Context, id string) iter.Seq2[ledger
 
 // print writes the verdict and its figures, or with --json the procedure.
 func (c *ledgerClient) print(s *report.Subject, more ...[]string) error {
+	return c.printAs(s.Procedure, s, more...)
+}
+
+func (c *ledgerClient) printAs(json any, s *report.Subject, more ...[]string) error {
 	if !c.json {
 		fmt.Printf("%s: %s\n", s.State, printable(s.Sentence()))
 	}
 	if held := s.HeldBack(); held != "" {
 		c.note("%s", held)
 	}
-	return c.show(s.Procedure, append(s.Facts(), more...)...)
+	return c.show(json, append(s.Facts(), more...)...)
 }
 
 // note adds a line for a person to the output, and keeps it out of JSON.
@@ -74,17 +79,31 @@ func (c *ledgerClient) note(format string, args ...any) {
 	fmt.Fprintln(out, printable(fmt.Sprintf(format, args...)))
 }
 
-const exitCodes = "It exits 0 if the procedure is Active, 3 if Rejected or Suspended, 4 if still a Candidate, and 1 on an error."
+const exitCodes = "It exits 0 if the procedure is Active, 3 if Rejected or Suspended, 4 if still a Candidate, and 1 on an error,\n" +
+	"or if the procedure was already decided on other cases than these."
 
 // conclude prints the verdict and the cases' outcomes, and returns the exit code for the procedure's state.
-func (c *ledgerClient) conclude(s *report.Subject, submitted string, recorded, left int) error {
+// An import also has a verdict on its whole file.
+func (c *ledgerClient) conclude(ctx context.Context, s *report.Subject, submitted string, recorded, left int, whole *compare.Result) error {
 	why := "not needed"
 	if left > 0 && s.State == ledger.Candidate {
 		why = "not sent, because monitoring needs an Active procedure"
 	}
-	if err := c.print(s, []string{"Cases", fmt.Sprintf("%s, %d already recorded, %d %s", submitted, recorded, left, why)}); err != nil {
+	rows := [][]string{{"Cases", fmt.Sprintf("%s, %d already recorded, %d %s", submitted, recorded, left, why)}}
+	if whole != nil {
+		rows = append(rows, []string{"Whole file", report.Brief(&whole.Summary)})
+	}
+	err := c.printAs(struct {
+		ledger.Procedure
+		Comparison *compare.Result `json:"comparison,omitzero"`
+	}{s.Procedure, whole}, s, rows...)
+	if err != nil {
 		return err
 	}
+	if whole != nil && left > 0 && s.State != ledger.Candidate {
+		c.note("The ledger stops at its decision, so its figures are on part of the file: %d of the %d cases were not read.", left, whole.Cases+whole.Missing+whole.OnlyNew)
+	}
+	c.warnIfDisplacing(ctx, s)
 	switch s.State {
 	case ledger.Active:
 		return nil
@@ -139,6 +158,7 @@ func (c *ledgerClient) showCommand() *cobra.Command {
 			for _, d := range s.Decisions {
 				rows = append(rows, []string{"Decision", fmt.Sprintf("%s to %s (%s) at case %s", d.From, d.To, d.Reason, d.CaseID)})
 			}
+			defer c.warnIfDisplacing(cmd.Context(), s)
 			return c.print(s, rows...)
 		},
 	}
@@ -147,7 +167,7 @@ func (c *ledgerClient) showCommand() *cobra.Command {
 func (c *ledgerClient) reportCommand() *cobra.Command {
 	var output string
 	cmd := &cobra.Command{
-		Use: "report ID -o FILE.html", Short: "Write a procedure's verdict and evidence as one self-contained page", Args: cobra.ExactArgs(1),
+		Use: "report ID -o FILE", Short: "Write a procedure's verdict and evidence as one self-contained page, or as Markdown", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := c.subject(cmd.Context(), args[0])
 			if err != nil {
@@ -158,7 +178,11 @@ func (c *ledgerClient) reportCommand() *cobra.Command {
 				return err
 			}
 			var page bytes.Buffer
-			if err := s.WriteReport(&page, setting, c.receipts(cmd.Context(), s.ID)); err != nil {
+			write := s.WriteReport
+			if isMarkdown(output) {
+				write = s.WriteMarkdown
+			}
+			if err := write(&page, setting, c.receipts(cmd.Context(), s.ID)); err != nil {
 				return err
 			}
 			if output == "-" {
@@ -171,7 +195,7 @@ func (c *ledgerClient) reportCommand() *cobra.Command {
 			return c.show(map[string]string{"report": output}, []string{"Wrote " + output})
 		},
 	}
-	cmd.Flags().StringVarP(&output, "output", "o", "-", "the `file` to write, or - for standard output")
+	cmd.Flags().StringVarP(&output, "output", "o", "-", "the `file` to write: Markdown if it ends in .md and otherwise HTML, or - for HTML on standard output")
 	return cmd
 }
 

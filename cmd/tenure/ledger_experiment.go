@@ -29,14 +29,16 @@ func (c *ledgerClient) experimentCommand() *cobra.Command {
 	var request experimentRequest
 	var childTimeout time.Duration
 	var key string
+	columns := assignments{}
 	cmd := &cobra.Command{
-		Use: "experiment --procedure ID --handler NAME CASES.jsonl", Args: cobra.ExactArgs(1),
+		Use: "experiment --procedure ID --handler NAME CASES", Args: cobra.ExactArgs(1),
 		Short: "Run a handler on each case, with and without a procedure, until the ledger decides",
 		Long: "Run a handler on each case, with and without a procedure, until the ledger decides.\n\n" +
-			"Each line of the file is {\"id\": …, \"input\": …}. The experiment is a durable run, which goes on if this\n" +
-			"command is interrupted. Started again after it has ended, it skips the cases that have receipts.\n\n" + exitCodes,
+			"CASES is CSV, TSV, JSON Lines or a JSON array. The handler's input is a case's whole row, or its \"input\" if there is\n" +
+			"nothing else but its id. The experiment is a durable run, which goes on if this command is interrupted.\n" +
+			"Started again after it has ended, it skips the cases that have receipts.\n\n" + exitCodes,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if request.Cases, err = resultfile.ReadInputs(args[0]); err != nil {
+			if request.Cases, err = resultfile.ReadInputs(args[0], columns); err != nil {
 				return err
 			}
 			request.ChildTimeoutSeconds = childTimeout.Seconds()
@@ -46,6 +48,7 @@ func (c *ledgerClient) experimentCommand() *cobra.Command {
 	procedureFlags(cmd, &request.ProcedureID, &request.Phase)
 	f := cmd.Flags()
 	f.StringVar(&request.Handler, "handler", "", "the `NAME` of the handler that runs and scores one arm of a case")
+	f.Var(columns, "column", "name the column or dotted path of the id, or of the input: `FIELD=NAME`")
 	f.IntVar(&request.HandlerVersion, "handler-version", 0, "the handler's version (default the highest)")
 	f.IntVar(&request.Concurrency, "concurrency", 8, "cases in flight, and so the most that are run beyond those used")
 	f.DurationVar(&childTimeout, "child-timeout", 0, "how long one arm of a case may take, queueing included (default no limit)")
@@ -79,10 +82,13 @@ func (c *ledgerClient) runExperiment(ctx context.Context, request experimentRequ
 		return err
 	}
 	s.Procedure = result.Procedure
-	return c.conclude(s, fmt.Sprint(result.CasesUsed, " used"), result.CasesSkipped, result.CasesSaved)
+	if result.CasesUsed+result.CasesSkipped == 0 && resultfile.Closed(&s.Procedure, request.Phase) {
+		return resultfile.AlreadyDecided(&s.Procedure, len(request.Cases))
+	}
+	return c.conclude(ctx, s, fmt.Sprint(result.CasesUsed, " used"), result.CasesSkipped, result.CasesSaved, nil)
 }
 
-// reportFailedChild prints the first child's error as soon as one fails, since a bug in the handler would use up every case.
+// reportFailedChild prints the first child's error as soon as one fails, since a bug that shows only in some cases uses those up.
 func (c *ledgerClient) reportFailedChild(ctx context.Context, experiment string) (stop func()) {
 	ended, done := make(chan struct{}), make(chan struct{})
 	go func() {
@@ -98,7 +104,7 @@ func (c *ledgerClient) reportFailedChild(ctx context.Context, experiment string)
 				return // The key may lack run_read.
 			}
 			for _, child := range failed.Items {
-				notice("Child run %s failed, and its case is spent: %s", child.ID, child.Error.Message)
+				notice("Child run %s failed: %s", child.ID, child.Error.Message)
 				notice(`If the handler is at fault, stop the rest with "tenure runs cancel %s".`, experiment)
 				return
 			}

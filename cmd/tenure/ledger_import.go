@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenure/tenure/internal/admin/system"
+	"github.com/tenure/tenure/internal/eval/compare"
 	"github.com/tenure/tenure/internal/eval/report"
 	"github.com/tenure/tenure/internal/eval/resultfile"
 	"github.com/tenure/tenure/ledger"
@@ -23,14 +24,14 @@ type importOptions struct {
 }
 
 func (c *ledgerClient) importCommand() *cobra.Command {
-	o := importOptions{Source: resultfile.Source{Columns: map[string]string{}, Set: map[string]string{}}}
+	o := importOptions{Source: resultfile.Source{Set: map[string]string{}}}
 	cmd := &cobra.Command{
 		Use: "import --procedure ID {FILE | --baseline FILE --candidate FILE}", Args: cobra.MaximumNArgs(1),
 		Short: "Submit a file of results until the ledger decides",
-		Long: "Submit results from CSV, TSV, JSON Lines or a JSON array until the ledger decides. It is safe to repeat.\n\n" +
-			"FILE has case_id, baseline_utility, candidate_utility, candidate_cost_units and candidate_latency_ms,\n" +
-			"and may have a submission's other fields. The files of --baseline and --candidate have case_id,\n" +
-			"utility, cost_units and latency_ms.\n\n" + exitCodes,
+		Long: "Submit results until the ledger decides. It is safe to repeat.\n\n" +
+			"FILE is promptfoo's with two prompts, or has case_id, baseline_utility, candidate_utility, candidate_cost_units\n" +
+			"and candidate_latency_ms, and perhaps a submission's other fields. --baseline and --candidate take\n" +
+			"any file that \"tenure compare\" reads.\n\n" + exitCodes,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if o.File = strings.Join(args, ""); (o.File == "") == (o.Baseline == "") {
 				return errors.New("give one FILE, or both --baseline and --candidate")
@@ -42,7 +43,7 @@ func (c *ledgerClient) importCommand() *cobra.Command {
 	f := cmd.Flags()
 	f.StringVar(&o.Baseline, "baseline", "", "the baseline's results, to join with those of --candidate by case_id")
 	f.StringVar(&o.Candidate, "candidate", "", "the candidate's results")
-	f.Var(assignments(o.Columns), "column", "read a field from a column of another name: `FIELD=NAME`")
+	resultFlags(f, &o.Options)
 	f.Var(assignments(o.Set), "set", "state a value where the file has none, and say so in each receipt: `FIELD=VALUE`")
 	f.BoolVar(&o.allowUnmeasured, "allow-unmeasured", false, "also send the cases that would not count")
 	f.BoolVar(&o.dryRun, "dry-run", false, "check the file and print counts, with no verdict")
@@ -76,6 +77,9 @@ func (c *ledgerClient) runImport(ctx context.Context, o importOptions) error {
 	if read.Unread != nil {
 		notice("Columns not read: %q", read.Unread)
 	}
+	for _, note := range read.Notes {
+		notice("%s", note)
+	}
 	plan, err := read.Plan(&s.Procedure, c.receipts(ctx, s.ID), o.allowUnmeasured)
 	if err != nil {
 		return err
@@ -91,8 +95,15 @@ func (c *ledgerClient) runImport(ctx context.Context, o importOptions) error {
 	if err := c.call(ctx, "GET /v1/info", nil, &info); err != nil {
 		return err
 	}
+	var whole *compare.Result
+	var verdict string
+	// A file with no measured pair has no verdict, and may still be sent.
+	if all, err := compare.Compare(read.Old, []*compare.Arm{read.New}, compare.Options{Delta: s.Policy.ConfidenceDelta}); err == nil {
+		whole = all.Results[0]
+		verdict = report.Brief(&whole.Summary)
+	}
 	var status statusLine
-	sent, err := plan.Send(s.State, func(submissions []ledger.Submission) ([]ledger.AdmissionReceipt, error) {
+	sent, err := plan.Send(s.State, verdict, func(submissions []ledger.Submission) ([]ledger.AdmissionReceipt, error) {
 		var answer ledger.AdmissionBatch
 		batch, err := fitBatch(submissions, info)
 		if err == nil {
@@ -110,7 +121,7 @@ func (c *ledgerClient) runImport(ctx context.Context, o importOptions) error {
 	if s, err = c.subject(ctx, s.ID); err != nil {
 		return err
 	}
-	return c.conclude(s, fmt.Sprint(sent, " sent"), plan.Recorded, plan.Cases-sent-plan.Recorded)
+	return c.conclude(ctx, s, fmt.Sprint(sent, " sent"), plan.Recorded, plan.Cases-sent-plan.Recorded, whole)
 }
 
 // fitBatch returns as many of the submissions as the server takes at once, and at least one.

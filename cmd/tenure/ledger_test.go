@@ -72,10 +72,13 @@ func TestLedgerExampleGivesAVerdictAndAReport(t *testing.T) {
 	Equal(t, strings.Contains(dry, "Active") || u.procedure().Raw("outcomes") != "{}", false)
 
 	verdict := "triage-v2 beats triage-v1, shown in 163 trials at 95% confidence."
-	Contains(t, u.ledger(0, command...), "Submitted ", "Active: "+verdict, "163 accepted", "163 sent, 0 already recorded, 137 not needed")
+	Contains(t, u.ledger(0, command...), "Submitted ", "Active: "+verdict, "163 accepted", "163 sent, 0 already recorded, 137 not needed",
+		"better (58 won, 219 tied, 23 lost), gain +0.117, range +0.065 to +0.168", "137 of the 300 cases were not read")
 	first := u.procedure().Raw("")
 	again := u.CLI(append([]string{"ledger", "--json"}, command...)...)
 	Equal(t, Response{T: t, Body: []byte(again.Stdout)}.Raw("qualification_count"), "163")
+	Equal(t, Response{T: t, Body: []byte(again.Stdout)}.Raw("comparison.won"), "58")
+	Equal(t, again.Code, 0)
 	Equal(t, u.procedure().Raw(""), first)
 
 	Contains(t, u.ledger(0, "show", "triage-v2"), verdict, "Candidate to Active (qualified)")
@@ -86,6 +89,14 @@ func TestLedgerExampleGivesAVerdictAndAReport(t *testing.T) {
 	Check(t, err)
 	Contains(t, string(page), verdict, "promotes at 2.996", "won<", "Every trial")
 	Equal(t, len(strings.Fields(regexp.MustCompile(`points="(.*?)"`).FindStringSubmatch(string(page))[1])), 163)
+	path = filepath.Join(t.TempDir(), "report.md")
+	u.ledger(0, "report", "triage-v2", "-o", path)
+	markdown, err := os.ReadFile(path)
+	Check(t, err)
+	Contains(t, string(markdown), "## Active: "+verdict, "| Case | Baseline score | Candidate score |")
+	for _, text := range []string{html.UnescapeString(string(page)), string(markdown)} {
+		Contains(t, text, "on part of a file: 137 of its 300 cases were not read", "better (58 won, 219 tied, 23 lost)", "the baseline's mean score was 0.", "Lost cases")
+	}
 
 	_, err = u.DB.Exec(t.Context(), `UPDATE ledger_procedures SET utility_sum = 1`)
 	Check(t, err)
@@ -99,8 +110,10 @@ func TestImportExitsWithTheState(t *testing.T) {
 	Contains(t, u.load(4, losses, "--phase", "monitoring"), "20 not sent, because monitoring needs an Active procedure")
 	Contains(t, u.load(4, resultRows("win", 3, "0,1,0,1")), "undecided against triage-v1 after 3 of 400 trials")
 	Contains(t, u.load(0, wins), "4 sent, 3 already recorded, 13 not needed")
-	Contains(t, u.load(0, losses), "0 sent")
+	Contains(t, u.load(0, wins), "0 sent")
+	Contains(t, u.load(1, losses), "none of these cases counts (20 given)", "is Active", "--phase Monitoring")
 	Contains(t, u.load(3, losses, "--phase", "Monitoring"), "Suspended: triage-v2 was promoted, and 7 monitoring trials later it had fallen behind")
+	Contains(t, u.load(1, resultRows("late", 2, "0,1,0,1"), "--phase", "Monitoring"), "is Suspended")
 	Equal(t, u.procedure().Raw("outcomes"), `{"accepted":14}`)
 	Contains(t, u.ledger(0, "report", "triage-v2"), "<h2>Monitoring", "Active → Suspended")
 }
@@ -125,6 +138,16 @@ func TestImportSendsNothingThatItWouldRegret(t *testing.T) {
 	Contains(t, u.load(4, resultRows("win", 8, "0,1,0,"), "--set", "latency_ms=5"), held)
 	Contains(t, u.ledger(0, "report", "triage-v2"), held, "Cost or latency is missing.", "as a total loss, which is what decides",
 		"In 8 of the trials <code>candidate_latency_ms=5</code> was stated")
+}
+
+func TestPromotionOverAClearlyBetterProcedureGetsAWarning(t *testing.T) {
+	u := newLedgerUser(t)
+	promote := func(id, score string) string {
+		u.Do("POST /v1/ledger/procedures", Object{"id": id, "policy_id": "triage-policy", "context_id": "triage", "instructions": id, "source_refs": []string{"none"}}).Want(200)
+		return u.ledger(0, "import", "--procedure", id, u.file(resultsHeader+resultRows("c", 60, "0.5,"+score+",0,1")))
+	}
+	Equal(t, strings.Contains(promote("strong", "0.95")+promote("similar", "0.93"), "Warning"), false)
+	Contains(t, promote("modest", "0.74"), "select now serves modest (mean gain +0.240) in place of strong, whose gain is clearly higher (+0.450)")
 }
 
 func TestImportJoinsTwoFilesUnderTheFixedRule(t *testing.T) {
@@ -175,8 +198,10 @@ func TestExperimentCommandExitsWithTheState(t *testing.T) {
 		return u.ledger(code, append([]string{"experiment", "--procedure", "triage-v2", "--handler", "agent", "--concurrency", "2", u.file(lines)}, flags...)...)
 	}
 	Contains(t, experiment(1, "candidate", 1, "--handler", "absent"), `"absent"`)
+	Contains(t, experiment(1, "nobody", 1), "failed on every case", "no such arm")
 	Contains(t, experiment(4, "candidate", 2), "0% 0 trials: evidence 0.00, and 3.00 promotes", "Candidate: ")
 	Contains(t, experiment(0, "candidate", 20), "shown in 7 trials", "5 used, 2 already recorded, 13 not needed")
+	Contains(t, experiment(1, "baseline", 3), "none of these cases counts (3 given)")
 	Contains(t, experiment(0, "nobody", 1, "--phase", "Monitoring"), "Child run run_", "no such arm")
 	Contains(t, experiment(3, "baseline", 20, "--phase", "Monitoring"), "Suspended: ", "7 monitoring trials", "and 20 suspends")
 }

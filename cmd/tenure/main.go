@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -23,7 +24,9 @@ func main() {
 		os.Exit(int(code))
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "tenure:", err)
+		for line := range strings.SplitSeq("tenure: "+err.Error(), "\n") {
+			notice("%s", strings.ReplaceAll(line, "\t", "    "))
+		}
 		os.Exit(1)
 	}
 }
@@ -52,6 +55,7 @@ func run(ctx context.Context, args []string) error {
 		runsCommand(),
 		handlersCommand(),
 		schedulesCommand(),
+		compareCommand(),
 		ledgerCommand(),
 		recordsCommand(),
 	)

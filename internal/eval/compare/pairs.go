@@ -20,6 +20,8 @@ type Row struct {
 	ID, Slice                    string
 	Score, Cost, Latency, Tokens *float64
 	Input, Output, Error         string
+	// Cached says that cost and latency are unknown because the answer came from a cache.
+	Cached bool
 }
 
 func (r *Row) measured() bool { return r.Score != nil && *r.Score >= 0 && *r.Score <= 1 }

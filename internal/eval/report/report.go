@@ -2,23 +2,17 @@ package report
 
 import (
 	"cmp"
-	_ "embed"
 	"fmt"
-	"html/template"
 	"io"
 	"iter"
 	"math"
 	"slices"
 	"strings"
 
+	"github.com/tenure/tenure/internal/eval/compare"
 	"github.com/tenure/tenure/internal/eval/resultfile"
 	"github.com/tenure/tenure/ledger"
 )
-
-//go:embed report.html
-var pageText string
-
-var page = template.Must(template.New("report").Funcs(template.FuncMap{"number": number}).Parse(pageText))
 
 // The most that a report lists, so that it stays small enough to attach.
 const (
@@ -31,11 +25,15 @@ type report struct {
 	*Subject
 	Context ledger.ContextTerms
 
-	Wins, Ties, Losses int
-	Uncounted          []*uncounted
-	Trials             []ledger.AdmissionReceipt
+	Uncounted []*uncounted
+	Trials    []ledger.AdmissionReceipt
 	// Stated counts the trials by the values that an import stated for them.
 	Stated map[string]int
+
+	pairs []compare.Pair
+	// extent is that of the latest import, and unread counts the cases that it did not reach.
+	extent *resultfile.Extent
+	unread int
 
 	costs, latencies           []float64
 	gain, held, futility, mean []float64
@@ -54,21 +52,39 @@ type uncounted struct {
 
 // WriteReport writes one page that needs no script and no network. Receipts newer than s are left out.
 func (s *Subject) WriteReport(w io.Writer, context ledger.ContextTerms, receipts iter.Seq2[ledger.AdmissionReceipt, error]) error {
+	r, err := s.gather(context, receipts)
+	if err != nil {
+		return err
+	}
+	return pages.ExecuteTemplate(w, "report.html", r)
+}
+
+// WriteMarkdown is WriteReport as a comment for a pull request.
+func (s *Subject) WriteMarkdown(w io.Writer, context ledger.ContextTerms, receipts iter.Seq2[ledger.AdmissionReceipt, error]) error {
+	r, err := s.gather(context, receipts)
+	if err != nil {
+		return err
+	}
+	return r.document().writeMarkdown(w)
+}
+
+func (s *Subject) gather(context ledger.ContextTerms, receipts iter.Seq2[ledger.AdmissionReceipt, error]) (*report, error) {
 	r := &report{Subject: s, Context: context, Stated: map[string]int{}}
 	for receipt, err := range receipts {
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if receipt.Sequence > s.Outcomes.Total() {
 			break
 		}
+		r.noteExtent(&receipt.Submission)
 		if receipt.Evaluation == nil {
 			r.addUncounted(receipt)
 		} else {
 			r.addTrial(receipt)
 		}
 	}
-	return page.Execute(w, r)
+	return r, nil
 }
 
 func (r *report) addUncounted(receipt ledger.AdmissionReceipt) {
@@ -97,14 +113,7 @@ func (r *report) addTrial(receipt ledger.AdmissionReceipt) {
 		r.addMonitoring(t)
 		return
 	}
-	switch {
-	case t.Improvement > 0:
-		r.Wins++
-	case t.Improvement < 0:
-		r.Losses++
-	default:
-		r.Ties++
-	}
+	r.pairs = append(r.pairs, pairOf(&receipt))
 	r.gainSum += t.Improvement
 	r.mean = append(r.mean, r.gainSum/float64(t.Number))
 	if r.betting() {

@@ -1,6 +1,6 @@
-// Package report renders the ledger's decision and its evidence as text and as an HTML page.
+// Package report renders a comparison, or the ledger's decision and its evidence, as text, Markdown and HTML.
 //
-// It decides nothing: every number that it shows is read from a procedure or its receipts.
+// It decides nothing: every number that it shows is read from a comparison, a procedure or its receipts.
 package report
 
 import (
@@ -118,7 +118,8 @@ func (s *Subject) Facts() [][]string {
 	if s.LowerImprovementBound != nil {
 		facts = append(facts, []string{"Gain at least", fmt.Sprintf("%+.3f", *s.LowerImprovementBound)})
 	}
-	facts = append(facts, []string{"Mean utility", fmt.Sprintf("%.3f", s.MeanCandidateUtility)})
+	facts = append(facts, []string{"Mean utility", fmt.Sprintf("%.3f", s.MeanCandidateUtility)},
+		[]string{"Baseline's mean", fmt.Sprintf("%.3f", max(0, s.MeanCandidateUtility-s.MeanImprovement))})
 	if s.MonitoringCount > 0 {
 		facts = append(facts, []string{"Monitored", count(s.MonitoringCount, "trial") + ": " + s.decline()})
 	}

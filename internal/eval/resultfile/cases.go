@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tenure/tenure/internal/eval/compare"
 	"github.com/tenure/tenure/ledger"
 )
 
@@ -26,13 +27,14 @@ var (
 		caseID, baselineUtility, candidateUtility, candidateCost, candidateLatency,
 		"status", "phase", "evidence_ref", "detail", "policy_id", "context_id", "baseline_revision",
 	}
-	armFields    = []string{caseID, utility, cost, latency}
 	measurements = []string{baselineUtility, candidateUtility, candidateCost, candidateLatency, utility, cost, latency}
 	choices      = map[string][]string{
-		"status": {ledger.Complete, "rejected", "incomplete", "cancelled", "pending_or_unknown"},
+		"status": {ledger.Complete, "rejected", incomplete, "cancelled", "pending_or_unknown"},
 		"phase":  {string(ledger.Qualification), string(ledger.Monitoring)},
 	}
 )
+
+const incomplete = "incomplete"
 
 // Stated begins the part of a submission's detail that lists the values which did not come from the file.
 const Stated = "stated at import: "
@@ -40,9 +42,10 @@ const Stated = "stated at import: "
 // Source says where the results are: in File, or else in Baseline and Candidate.
 type Source struct {
 	File, Baseline, Candidate string
-	// Columns maps a field to its name in the file, and Set to its value where the file has none.
-	Columns, Set map[string]string
-	Phase        ledger.Phase
+	Options
+	// Set maps a field to its value where the file has none.
+	Set   map[string]string
+	Phase ledger.Phase
 }
 
 // Results are the cases of a source, in the order in which to submit them.
@@ -50,6 +53,10 @@ type Results struct {
 	Cases []Case
 	// Unread lists the columns that fill no field.
 	Unread []string
+	// Notes say how the files were read.
+	Notes []string
+	// Old and New are the same results as two arms.
+	Old, New *compare.Arm
 }
 
 // OverBudget counts the cases that cost more or took longer than the policy allows.
@@ -71,11 +78,6 @@ type Case struct {
 	gaps []gap
 }
 
-type place struct {
-	path string
-	line int
-}
-
 type gap struct {
 	place
 	what string
@@ -83,14 +85,12 @@ type gap struct {
 
 // Read reads the source as submissions for a procedure.
 func (s Source) Read(p *ledger.Procedure) (*Results, error) {
-	read := s.readPairs
-	if s.File == "" {
-		read = s.join
-	}
-	results, err := read()
+	r := &armReader{Options: s.Options}
+	results, err := s.read(r)
 	if err != nil {
 		return nil, err
 	}
+	results.Notes = r.notes
 	for i := range results.Cases {
 		c := &results.Cases[i]
 		c.Phase, c.Status = cmp.Or(c.Phase, s.Phase), cmp.Or(c.Status, ledger.Complete)
@@ -101,19 +101,49 @@ func (s Source) Read(p *ledger.Procedure) (*Results, error) {
 			c.gaps = append(c.gaps, gap{c.at, "policy_id, context_id or baseline_revision is not the procedure's"})
 		}
 		if c.Detail != nil && len(*c.Detail) > ledger.MaxReferenceBytes {
-			return nil, fmt.Errorf("%s line %d: detail is more than %d bytes with the note of --set", c.at.path, c.at.line, ledger.MaxReferenceBytes)
+			return nil, fmt.Errorf("%s: detail is more than %d bytes with the note of --set", c.at, ledger.MaxReferenceBytes)
 		}
 	}
 	ledger.SortCases(p.ContextID, results.Cases, func(c Case) string { return c.CaseID })
 	return results, nil
 }
 
-func (s Source) readPairs() (*Results, error) {
-	t, records, err := s.read(s.File, pairFields, pairFields)
+func (s Source) read(r *armReader) (*Results, error) {
+	read := func() ([]*side, error) { return r.readEach([]string{s.Baseline, s.Candidate}) }
+	if s.File != "" {
+		t, err := r.open(s.File)
+		if err != nil {
+			return nil, err
+		}
+		switch arms := t.split(); {
+		case len(arms) == 2:
+			read = func() ([]*side, error) { return r.readPrompts(arms) }
+		case len(arms) > 2:
+			return nil, choosePrompts(arms, "two")
+		case t.format != "" || (!t.holdsPairs(s.Columns) && s.Set[baselineUtility] == "" && t.first(append([]string{utility, fieldScore}, usualNames[fieldScore]...)...) != ""):
+			return nil, fmt.Errorf("%s holds the results of one arm: give two files, as --baseline and --candidate", s.File)
+		default:
+			return s.readPairs(t)
+		}
+	}
+	var err error
+	if r.stated, err = byField("--set", s.Set, []string{utility, cost, latency}); err != nil {
+		return nil, err
+	}
+	sides, err := read()
 	if err != nil {
 		return nil, err
 	}
-	results, evidence := &Results{Unread: t.others}, map[string]bool{}
+	return join(sides, r.stated)
+}
+
+func (s Source) readPairs(t *table) (*Results, error) {
+	records, err := s.pairRecords(t)
+	if err != nil {
+		return nil, err
+	}
+	sides := sidesOfPairs(s.File, records)
+	results, evidence := &Results{Unread: t.unread(), Old: &sides[0].Arm, New: &sides[1].Arm}, map[string]bool{}
 	for _, r := range records {
 		c := Case{at: r.at, Submission: ledger.Submission{
 			CaseID: r.texts[caseID], Phase: ledger.Phase(r.texts["phase"]), Status: r.texts["status"], EvidenceRef: r.texts["evidence_ref"],
@@ -122,62 +152,19 @@ func (s Source) readPairs() (*Results, error) {
 			CandidateCostUnits: r.numbers[candidateCost], CandidateLatencyMS: r.numbers[candidateLatency],
 			Detail: detail(r.texts["detail"], r.stated),
 		}}
-		if c.Status == "" || c.Status == ledger.Complete {
-			c.gaps = r.gaps(baselineUtility, candidateUtility, candidateCost, candidateLatency)
-		} else {
+		switch {
+		case c.Status != "" && c.Status != ledger.Complete:
 			c.gaps = []gap{{r.at, "status is " + c.Status}}
+		case r.trouble != "":
+			c.Status, c.gaps = incomplete, []gap{{r.at, r.trouble}}
+		default:
+			c.gaps = r.gaps(baselineUtility, candidateUtility, candidateCost, candidateLatency)
 		}
 		if evidence[c.EvidenceRef] {
 			c.gaps = append(c.gaps, gap{r.at, "evidence_ref repeats an earlier line's"})
 		}
 		evidence[c.EvidenceRef] = c.EvidenceRef != ""
 		results.Cases = append(results.Cases, c)
-	}
-	return results, nil
-}
-
-func (s Source) join() (*Results, error) {
-	_, baselines, err := s.read(s.Baseline, armFields, []string{caseID, utility})
-	if err != nil {
-		return nil, err
-	}
-	t, candidates, err := s.read(s.Candidate, armFields, armFields)
-	if err != nil {
-		return nil, err
-	}
-	unpaired := map[string]record{}
-	for _, b := range baselines {
-		unpaired[b.texts[caseID]] = b
-	}
-	results := &Results{Unread: t.others}
-	pair := func(id string, b, c record) {
-		joined := Case{at: cmp.Or(c.at, b.at), Submission: ledger.Submission{
-			CaseID: id, BaselineUtility: b.numbers[utility], CandidateUtility: c.numbers[utility],
-			CandidateCostUnits: c.numbers[cost], CandidateLatencyMS: c.numbers[latency],
-		}}
-		var lacking, note string
-		switch {
-		case b.texts == nil:
-			lacking, note = s.Baseline, "the baseline has no result"
-		case c.texts == nil:
-			lacking, note = s.Candidate, "the candidate has no result"
-		}
-		if joined.gaps = append(b.gaps(utility), c.gaps(utility, cost, latency)...); lacking != "" {
-			joined.Status, joined.gaps = "incomplete", []gap{{joined.at, "the case is not in " + lacking}}
-		}
-		joined.Detail = detail(note, slices.Concat(b.stated, c.stated))
-		results.Cases = append(results.Cases, joined)
-	}
-	for _, c := range candidates {
-		id := c.texts[caseID]
-		pair(id, unpaired[id], c)
-		delete(unpaired, id)
-	}
-	if len(unpaired) == len(baselines) {
-		return nil, fmt.Errorf("%s and %s have no case_id in common", s.Baseline, s.Candidate)
-	}
-	for id, b := range unpaired {
-		pair(id, b, record{})
 	}
 	return results, nil
 }

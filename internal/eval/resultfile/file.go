@@ -1,7 +1,7 @@
-// Package resultfile reads users' CSV, JSON and YAML files into the ledger's submissions and entries.
+// Package resultfile reads users' files: the results of evaluations, an experiment's cases and the ledger's entries.
 //
-// Receipts cannot be undone. So a file is read and checked in full before anything is
-// sent, and an ambiguous file is refused with the line in question.
+// Receipts cannot be undone, and a verdict gates a release. So a file is read and checked in
+// full before it is used, and an ambiguous one is refused with the line or the choices in question.
 package resultfile
 
 import (
@@ -10,23 +10,22 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	utf "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// The limits on one file. No policy takes more trials.
+// The limits on one file or folder. No policy takes more trials.
 const (
-	maxFileBytes = 256 << 20
-	maxRows      = 1_000_000
+	maxFileBytes     = 256 << 20
+	maxUnpackedBytes = 2 << 30
+	maxRows          = 1_000_000
 )
 
-// readText returns a file as UTF-8. The path "-" is standard input.
-func readText(path string, limit int64) ([]byte, error) {
+// readBytes returns a file's content. The path "-" is standard input.
+func readBytes(path string, limit int64) ([]byte, error) {
 	file := os.Stdin
 	if path != "-" {
 		var err error
@@ -35,12 +34,35 @@ func readText(path string, limit int64) ([]byte, error) {
 		}
 		defer file.Close()
 	}
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, utf.BOMOverride(transform.Nop)), limit+1))
+	info, err := file.Stat()
 	if err != nil {
 		return nil, err
 	}
-	if int64(len(text)) > limit {
+	var content bytes.Buffer
+	size := info.Size()
+	if size <= limit {
+		content.Grow(int(size) + bytes.MinRead)
+		size, err = content.ReadFrom(io.LimitReader(file, limit+1))
+	}
+	if size > limit {
 		return nil, fmt.Errorf("%s is larger than %d MiB", path, limit>>20)
+	}
+	return content.Bytes(), err
+}
+
+// readText returns a file as UTF-8.
+func readText(path string, limit int64) ([]byte, error) {
+	content, err := readBytes(path, limit)
+	if err != nil {
+		return nil, err
+	}
+	return decodeText(path, content)
+}
+
+func decodeText(path string, content []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(utf.BOMOverride(transform.Nop), content)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	number := 0
 	for line := range bytes.Lines(text) {
@@ -51,87 +73,45 @@ func readText(path string, limit int64) ([]byte, error) {
 	return text, nil
 }
 
-// table is the wanted columns of one file.
-type table struct {
-	path string
-	// columns gives each field that the file has its name there, and others lists the names left unread.
-	columns map[string]string
-	others  []string
-	rows    []row
-	// semicolons is set for a CSV file from a country that writes decimal commas.
-	semicolons bool
-	json       bool
-}
-
-// row holds the cells that are not empty, by field.
-type row struct {
-	line  int
-	cells map[string]string
-}
-
-// layout says which columns to read.
-type layout struct {
-	// fields maps the folded name of a column to the fields that it fills.
-	fields map[string][]string
-	// idColumn is the column that every file must have.
-	idColumn string
-}
-
-// fold makes "Case ID", "case-id" and "caseId" one name.
-func fold(name string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsSpace(r) || r == '_' || r == '-' {
-			return -1
-		}
-		return unicode.ToLower(r)
-	}, name)
-}
-
+// readTable reads the wanted columns of a file in any format, or of a folder of lm-eval's samples.
 func readTable(path string, l layout) (*table, error) {
-	text, err := readText(path, maxFileBytes)
-	if err != nil {
-		return nil, err
-	}
-	t := &table{path: path, columns: map[string]string{}}
-	start, extension := bytes.TrimSpace(text), strings.ToLower(filepath.Ext(path))
-	switch {
-	case len(start) == 0:
-	case strings.Contains(extension, "json"), extension != ".csv" && (start[0] == '{' || start[0] == '['):
-		err = t.readJSON(text, l)
-	default:
-		err = t.readDelimited(text, l)
-	}
+	t := newTable(path, l)
+	err := t.read()
 	if err == nil && len(t.rows) == 0 {
 		err = fmt.Errorf("%s has no cases", path)
 	}
 	return t, err
 }
 
-// column notes a column of the file and returns the fields that it fills.
-func (t *table) column(name string, l layout) []string {
-	fields := l.fields[fold(name)]
-	for _, field := range fields {
-		t.columns[field] = name
+func (t *table) read() error {
+	if info, err := os.Stat(t.path); err == nil && info.IsDir() {
+		return t.readLMEvalFolder()
 	}
-	if fields == nil && name != "" && len(t.others) < 50 && !slices.Contains(t.others, name) {
-		t.others = append(t.others, name)
+	content, err := readBytes(t.path, maxFileBytes)
+	if err != nil {
+		return err
 	}
-	return fields
+	if bytes.HasPrefix(content, []byte("PK\x03\x04")) {
+		return t.readInspectArchive(content)
+	}
+	text, err := decodeText(t.path, content)
+	switch {
+	case err != nil || len(bytes.TrimSpace(text)) == 0:
+		return err
+	case isJSON(t.path, text):
+		return t.readJSON(text)
+	}
+	return t.readDelimited(text)
 }
 
-func (t *table) add(r row) error {
-	if len(t.rows) == maxRows {
-		return t.errorf(r.line, "is past the limit of %d cases", maxRows)
+// isJSON goes by the extension only where a text could begin either format, so that an error speaks of the right one.
+func isJSON(path string, text []byte) bool {
+	extension := strings.ToLower(filepath.Ext(path))
+	if strings.Contains(extension, "json") {
+		return true
 	}
-	t.rows = append(t.rows, r)
-	return nil
-}
-
-func (t *table) errorf(line int, format string, args ...any) error {
-	return fmt.Errorf("%s line %d %s", t.path, line, fmt.Sprintf(format, args...))
-}
-
-// fault is an error about one cell.
-func (t *table) fault(r row, field, format string, args ...any) error {
-	return fmt.Errorf("%s line %d, column %q: %.80q %s", t.path, r.line, t.columns[field], r.cells[field], fmt.Sprintf(format, args...))
+	text = bytes.TrimSpace(text)
+	inner, array := bytes.CutPrefix(text, []byte("["))
+	inner = bytes.TrimSpace(inner)
+	return bytes.HasPrefix(inner, []byte("{")) || (array && bytes.HasPrefix(inner, []byte("]")))
 }

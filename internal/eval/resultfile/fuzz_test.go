@@ -5,7 +5,9 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/tenure/tenure/internal/eval/compare"
 	"github.com/tenure/tenure/internal/eval/resultfile"
+	. "github.com/tenure/tenure/internal/test/testkit"
 )
 
 // FuzzImport holds that a file is refused by name, or gives the same cases with a byte-order mark before it.
@@ -24,6 +26,22 @@ func FuzzImport(f *testing.F) {
 		}
 		if marked, err := read(resultfile.Source{File: file(t, "results", "\ufeff"+text)}); err != nil || marked != cases {
 			t.Fatalf("%s became %s, %v", cases, marked, err)
+		}
+	})
+}
+
+// FuzzArms holds that whatever is read, in any format, can be compared with itself and ties.
+func FuzzArms(f *testing.F) {
+	for _, text := range []string{inspectLog, promptfooV2, promptfooV3, promptfooSheet, lmEvalLine(0, "none", `"acc":1`), "id,score\na,1\na,0\n"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		path := file(t, "results", text)
+		arms, _, err := resultfile.Options{}.ReadArms([]string{path, path})
+		if err != nil {
+			Contains(t, err.Error(), path)
+		} else if c, err := compare.Compare(arms[0], arms[1:], compare.Options{Delta: 0.05}); err == nil {
+			Equal(t, c.Results[0].Tied, c.Results[0].Cases)
 		}
 	})
 }

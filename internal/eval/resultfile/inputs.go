@@ -1,13 +1,12 @@
 package resultfile
 
 import (
+	"cmp"
 	"fmt"
-	"strings"
+	"slices"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/tenure/tenure/ledger"
 )
 
 // Input is a case that an experiment is to run.
@@ -16,43 +15,123 @@ type Input struct {
 	Input jsontext.Value `json:"input,omitzero"`
 }
 
-// ReadInputs reads JSON Lines or a JSON array of {id, input}. An input keeps its spelling.
-func ReadInputs(path string) (inputs []Input, err error) {
-	text, err := readText(path, maxFileBytes)
+// ReadInputs reads an experiment's cases from CSV, TSV, JSON Lines or a JSON array. The columns may name the id and the input.
+// Otherwise a case's input is its whole row, unless no row has more than an id and an input. JSON keeps its spelling.
+func ReadInputs(path string, columns map[string]string) ([]Input, error) {
+	columns, err := byField("--column", columns, []string{fieldID, fieldInput})
 	if err != nil {
 		return nil, err
 	}
-	t, lines := table{path: path}, map[string]int{}
-	err = eachObject(path, text, func(line int, object jsontext.Value) error {
-		var fields map[string]jsontext.Value
-		if err := jsonv2.Unmarshal(object, &fields); err != nil {
-			return err
+	t := newTable(path, (&Options{Columns: columns}).layout())
+	objects, err := t.readObjects()
+	if err != nil {
+		return nil, err
+	}
+	merged := columns[fieldID] == "" && t.mergeIDs()
+	idKey, err := t.chooseID(columns[fieldID], "")
+	if err != nil {
+		return nil, err
+	}
+	own := []string{idKey, fieldInput}
+	if merged {
+		own = append(own, fieldID)
+	}
+	inputKey := t.first(alternatives(columns[fieldInput])...)
+	if columns[fieldInput] == "" && !slices.ContainsFunc(t.names, func(name string) bool { return !slices.Contains(own, fold(name)) }) {
+		inputKey = fieldInput
+	} else if columns[fieldInput] != "" && inputKey == "" {
+		return nil, t.noSuchColumn(columns[fieldInput], fieldInput)
+	}
+	inputs, ids := make([]Input, len(t.rows)), make([]string, len(t.rows))
+	for i, r := range t.rows {
+		if ids[i] = r.cells[idKey]; idKey == "input" || idKey == "question" {
+			ids[i] = shortID(ids[i])
 		}
-		var c Input
-		var id jsontext.Value
-		for name, value := range fields {
-			switch folded := fold(name); {
-			case (folded == "id" || folded == "caseid") && id == nil:
-				id = value
-			case folded == "input" && c.Input == nil:
-				c.Input = value
-			default:
-				return t.errorf(line, "has a field %q beside one id and one input: put all that the handler needs under \"input\"", name)
+		if err := checkID(ids[i]); err != nil {
+			return nil, t.fault(r, idKey, "%v", err)
+		}
+		if inputs[i] = (Input{ids[i], objects[i]}); inputKey != "" {
+			inputs[i].Input = valueAt(objects[i], inputKey)
+		}
+		if value := inputs[i].Input; value != nil && !value.IsValid() {
+			return nil, fmt.Errorf("%s has half of a surrogate pair in a string", r.at)
+		}
+	}
+	return inputs, t.refuseRepeats(ids, idKey, "Repeats of one task are not independent cases: let the handler run its epochs and return their mean")
+}
+
+// mergeIDs lets some lines call the id "id" and others "case_id".
+func (t *table) mergeIDs() bool {
+	key := fold(caseID)
+	if t.columns[key] == "" || slices.ContainsFunc(t.rows, func(r row) bool { return r.cells[key] != "" && r.cells[fieldID] != "" }) {
+		return false
+	}
+	for _, r := range t.rows {
+		r.cells[key] += r.cells[fieldID]
+	}
+	return true
+}
+
+// readObjects fills the table, and also returns each row whole. A delimited row is an object of strings.
+func (t *table) readObjects() (objects []jsontext.Value, err error) {
+	text, err := readText(t.path, maxFileBytes)
+	switch {
+	case err != nil:
+		return nil, err
+	case isJSON(t.path, text):
+		t.json = true
+		err = eachObject(t.path, text, func(line int, v jsontext.Value) error {
+			objects = append(objects, v)
+			return t.addObject(line, v)
+		})
+	case len(text) > 0:
+		objects, err = t.readRecordsAsObjects(unixLines(text))
+	}
+	if err == nil && objects == nil {
+		err = fmt.Errorf("%s has no cases", t.path)
+	}
+	return objects, err
+}
+
+func (t *table) readRecordsAsObjects(text []byte) (objects []jsontext.Value, err error) {
+	s, err := t.findSheet(text)
+	if err != nil {
+		return nil, err
+	}
+	var keys []string
+	err = t.eachRecord(s, func(line int, header, cells []string) error {
+		if keys == nil {
+			keys = t.readHeader(s.above+1, header)
+		}
+		fields := map[string]string{}
+		for i, name := range header {
+			if name == "" {
+				continue
+			}
+			if err := t.use(keys[i], name); err != nil {
+				return err
+			}
+			fields[name] = cells[i]
+		}
+		object, err := jsonv2.Marshal(fields, jsonv2.Deterministic(true))
+		objects = append(objects, object)
+		return cmp.Or(err, t.add(t.rowOf(line, keys, cells)))
+	})
+	return objects, err
+}
+
+// valueAt returns the value whose folded dotted path is the key, or nil.
+func valueAt(v jsontext.Value, key string) jsontext.Value {
+	for name, value := range members(v) {
+		name = fold(name)
+		if name == key {
+			return value
+		}
+		if len(key) > len(name) && key[:len(name)+1] == name+"." {
+			if inner := valueAt(value, key[len(name)+1:]); inner != nil {
+				return inner
 			}
 		}
-		if id.Kind() == '0' {
-			c.ID = string(id)
-		} else if jsonv2.Unmarshal(id, &c.ID) != nil || strings.TrimSpace(c.ID) == "" || len(c.ID) > ledger.MaxIDBytes || strings.ContainsRune(c.ID, 0) {
-			return t.errorf(line, "needs an \"id\": a number, or a text of 1 to %d bytes that is not blank and has no NUL", ledger.MaxIDBytes)
-		}
-		if first := lines[c.ID]; first != 0 {
-			return t.errorf(line, "repeats case %q of line %d", c.ID, first)
-		}
-		inputs, lines[c.ID] = append(inputs, c), line
-		return nil
-	})
-	if err == nil && inputs == nil {
-		err = fmt.Errorf("%s has no cases", path)
 	}
-	return inputs, err
+	return nil
 }

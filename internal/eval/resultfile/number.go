@@ -12,7 +12,6 @@ import (
 type notation string
 
 var (
-	plain = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$`)
 	// ambiguousNumber matches a number such as 1,234, whose one separator may mark decimals or thousands.
 	ambiguousNumber = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}[.,]\d{3}%?$`)
 	grouped         = regexp.MustCompile(`^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$`)
@@ -21,15 +20,15 @@ var (
 )
 
 // notation finds the decimal mark from the numbers that can be read in one way only.
-func (t *table) notation() (notation, error) {
+func (t *table) notation(keys []string) (notation, error) {
 	if t.json {
 		return "", nil // A text such as "0,5" must not change what a JSON number means.
 	}
 	var found notation
 	var first int
 	for _, r := range t.rows {
-		for _, field := range measurements {
-			cell := r.cells[field]
+		for _, key := range keys {
+			cell := r.cells[key]
 			if !strings.ContainsAny(cell, ".,") || ambiguousNumber.MatchString(cell) {
 				continue
 			}
@@ -41,9 +40,9 @@ func (t *table) notation() (notation, error) {
 				}
 			}
 			if found == "" {
-				found, first = mark, r.line
+				found, first = mark, r.at.line
 			} else if mark != found {
-				return "", t.fault(r, field, "has the decimal mark %q, and line %d has %q: use one of them throughout", mark, first, found)
+				return "", t.fault(r, key, "has the decimal mark %q, and line %d has %q: use one of them throughout", mark, first, found)
 			}
 		}
 	}
@@ -71,7 +70,7 @@ func (n notation) parse(cell string) (*float64, error) {
 		cell += "e-2"
 	}
 	value, err := strconv.ParseFloat(cell, 64)
-	if err != nil || !plain.MatchString(cell) {
+	if err != nil || strings.Trim(cell, "0123456789.e+-") != "" { // ParseFloat also takes inf and hexadecimal.
 		return nil, errors.New("is not a number, true or false; an unknown value is an empty cell")
 	}
 	return &value, nil
@@ -79,7 +78,7 @@ func (n notation) parse(cell string) (*float64, error) {
 
 // number is parse for a cell of t.
 func (t *table) number(n notation, cell string) (*float64, error) {
-	if n == "" && ambiguousNumber.MatchString(cell) && (t.semicolons || strings.Contains(cell, ",")) {
+	if n == "" && (t.semicolons || strings.Contains(cell, ",")) && ambiguousNumber.MatchString(cell) {
 		return nil, fmt.Errorf("could be %s or %s, and no other number in the file tells: write it without a thousands separator, or with a fourth decimal",
 			strings.ReplaceAll(cell, ",", "."), strings.NewReplacer(",", "", ".", "").Replace(cell))
 	}

@@ -4,136 +4,203 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
+	"github.com/tenure/tenure/internal/eval/compare"
 	"github.com/tenure/tenure/ledger"
 )
 
-// record is a row whose cells have been understood.
+// record is a case whose cells have been understood, by the fields of a submission.
 type record struct {
 	at      place
 	texts   map[string]string
 	numbers map[string]*float64
 	stated  []string
+	// trouble says why the case was not measured, and cached that its cost and latency are those of a cache.
+	trouble string
+	cached  bool
+}
+
+func newRecord(at place) record {
+	return record{at: at, texts: map[string]string{}, numbers: map[string]*float64{}}
 }
 
 func (r record) gaps(fields ...string) (gaps []gap) {
 	for _, field := range fields {
-		if n := r.numbers[field]; n == nil {
+		switch n, isUtility := r.numbers[field], strings.HasSuffix(field, utility); {
+		case n == nil && r.cached && !isUtility:
+			gaps = append(gaps, gap{r.at, field + " is missing, as the answer was cached"})
+		case n == nil:
 			gaps = append(gaps, gap{r.at, field + " is missing"})
-		} else if strings.HasSuffix(field, utility) && !ledger.IsUtility(*n) {
+		case isUtility && !ledger.IsUtility(*n):
 			gaps = append(gaps, gap{r.at, field + " is outside 0 to 1"})
 		}
 	}
 	return gaps
 }
 
-// read returns the wanted fields of a file. Flags may name any of the known ones.
-func (s Source) read(path string, known, wanted []string) (*table, []record, error) {
-	columns, err := byField("--column", s.Columns, known)
-	if err != nil {
-		return nil, nil, err
-	}
-	set, err := byField("--set", s.Set, known[1:])
-	if err != nil {
-		return nil, nil, err
-	}
-	l := layout{fields: map[string][]string{}, idColumn: cmp.Or(columns[caseID], caseID)}
-	for _, field := range wanted {
-		name := fold(cmp.Or(columns[field], field))
-		l.fields[name] = append(l.fields[name], field)
-	}
-	t, err := readTable(path, l)
-	if err != nil {
-		return nil, nil, err
-	}
-	for _, field := range wanted {
-		if t.columns[field] == "" && (field == caseID || columns[field] != "") {
-			return nil, nil, fmt.Errorf("%s has no column %q; its others are %q. Name the right one with --column %s=NAME",
-				path, cmp.Or(columns[field], field), t.others, field)
-		}
-	}
-	records, err := t.records(wanted, set)
-	return t, records, err
+// holdsPairs reports whether each row has both arms' scores.
+func (t *table) holdsPairs(columns map[string]string) bool {
+	return t.format == "" && (t.first(baselineUtility, candidateUtility) != "" || columns[baselineUtility]+columns[candidateUtility] != "")
 }
 
-// byField checks the fields that a flag names. In a file of pairs, cost and latency can only be the candidate's.
-func byField(flag string, given map[string]string, known []string) (map[string]string, error) {
-	values := map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(given)) {
-		field := name
-		if (name == cost || name == latency) && !slices.Contains(known, name) {
-			field = "candidate_" + name
-		}
-		if !slices.Contains(known, field) {
-			return nil, fmt.Errorf("%s %s: the fields here are %s", flag, name, strings.Join(known, ", "))
-		}
-		values[field] = given[name]
-	}
-	return values, nil
-}
-
-func (t *table) records(fields []string, set map[string]string) ([]record, error) {
-	mark, err := t.notation()
+// pairRecords reads a table whose rows have the fields of a submission.
+func (s Source) pairRecords(t *table) ([]record, error) {
+	columns, err := byField("--column", s.Columns, slices.Concat(pairFields, []string{fieldError, fieldCached}))
 	if err != nil {
 		return nil, err
 	}
-	records, lines := make([]record, len(t.rows)), make(map[string]int, len(t.rows))
-	for i, row := range t.rows {
-		r := record{at: place{t.path, row.line}, texts: map[string]string{}, numbers: map[string]*float64{}}
-		for _, field := range fields {
-			known, err := r.fill(t, mark, field, row.cells[field])
-			if err != nil {
-				return nil, t.fault(row, field, "%v", err)
-			}
-			if value, stated := set[field]; stated && !known {
-				if known, err = r.fill(&table{}, "", field, value); err != nil || !known {
-					return nil, fmt.Errorf("--set %s: %q %w", field, value, cmp.Or(err, errors.New("states no value")))
-				}
-				r.stated = append(r.stated, field+"="+value)
-			}
-		}
-		id := r.texts[caseID]
-		if first := lines[id]; first != 0 {
-			return nil, t.fault(row, caseID, "repeats the case of line %d", first)
-		}
-		records[i], lines[id] = r, row.line
+	set, err := byField("--set", s.Set, pairFields[1:])
+	if err != nil {
+		return nil, err
 	}
-	return records, nil
+	if s.Metric+s.Slice != "" {
+		return nil, fmt.Errorf("%s has both arms in each row, and --metric and --slice need a file for each", t.path)
+	}
+	keys, err := t.pairKeys(columns)
+	if err != nil {
+		return nil, err
+	}
+	mark, err := t.notation([]string{keys[baselineUtility], keys[candidateUtility], keys[candidateCost], keys[candidateLatency]})
+	if err != nil {
+		return nil, err
+	}
+	records, ids := make([]record, len(t.rows)), make([]string, len(t.rows))
+	for i, row := range t.rows {
+		r := newRecord(row.at)
+		if r.cached = isYes(row.cells[keys[fieldCached]]); t.errorOf(row, keys[fieldError], false) != "" && slices.Contains([]string{"", ledger.Complete}, fold(row.cells[keys["status"]])) {
+			r.trouble = "the row has an error"
+		}
+		for _, field := range pairFields {
+			if r.trouble != "" && strings.HasSuffix(field, utility) {
+				continue
+			}
+			cell := row.cells[keys[field]]
+			if r.cached && (field == candidateCost || field == candidateLatency) {
+				cell = ""
+			}
+			if err := r.fill(t, mark, field, cell); err != nil {
+				return nil, t.fault(row, keys[field], "%v", err)
+			}
+			if strings.HasSuffix(field, utility) {
+				r.numbers[field] = s.Scale.apply(r.numbers[field])
+			}
+			if err := r.state(field, set[field]); err != nil {
+				return nil, err
+			}
+		}
+		records[i], ids[i] = r, r.texts[caseID]
+	}
+	const advice = "Repeats of one task are not independent cases: average its epochs into one row, " +
+		"or give each arm a file of its own with a column \"epoch\""
+	if taskIDs(ids) != nil && columns[caseID] == "" {
+		return nil, t.fault(t.rows[0], keys[caseID], "looks like an epoch of a task. %s. If each is a case, say so with --column case_id=%s", advice, t.columns[keys[caseID]])
+	}
+	if err = t.refuseRepeats(ids, keys[caseID], advice); err == nil && columns[caseID] == "" {
+		err = t.refuseRowIDs(ids, keys[caseID], t.choose(fieldEpoch, ""))
+	}
+	return records, err
 }
 
-// fill sets a field from a cell of t, and reports whether that gave it a value.
-func (r *record) fill(t *table, mark notation, field, cell string) (bool, error) {
-	if slices.Contains(measurements, field) {
-		n, err := t.number(mark, cell)
-		if r.numbers[field] = n; n != nil && *n < 0 && !strings.HasSuffix(field, utility) {
-			err = errors.New("is negative")
+// pairKeys returns the key of each field that the file has.
+func (t *table) pairKeys(columns map[string]string) (map[string]string, error) {
+	id, err := t.chooseID(columns[caseID], "")
+	if err != nil {
+		return nil, err
+	}
+	keys := map[string]string{caseID: id}
+	for _, field := range slices.Concat(pairFields[1:], []string{fieldError, fieldCached}) {
+		named := columns[field]
+		if named == noColumn {
+			continue
 		}
-		return n != nil, err
+		if keys[field] = t.first(alternatives(cmp.Or(named, field))...); named == "" && usualNames[field] != nil {
+			keys[field] = t.choose(field, "")
+		}
+		if keys[field] == "" && named != "" {
+			return nil, t.noSuchColumn(named, field)
+		}
+		if err := t.use(keys[field], field); err != nil {
+			return nil, err
+		}
 	}
-	limit := ledger.MaxIDBytes
-	if field == "detail" || field == "evidence_ref" {
-		limit = ledger.MaxReferenceBytes
+	return keys, nil
+}
+
+// sidesOfPairs returns the baseline and the candidate.
+func sidesOfPairs(path string, records []record) []*side {
+	old := &side{Arm: compare.Arm{Name: "the baseline in " + path, Metric: utility}}
+	candidate := &side{Arm: compare.Arm{Name: "the candidate in " + path, Metric: utility}}
+	for _, r := range records {
+		b := compare.Row{ID: r.texts[caseID], Error: r.trouble}
+		if status := r.texts["status"]; status != "" && status != ledger.Complete {
+			b.Error = "the status is " + status
+		}
+		c := b
+		if b.Error == "" {
+			b.Score, c.Score = r.numbers[baselineUtility], r.numbers[candidateUtility]
+			c.Cost, c.Latency = r.numbers[candidateCost], r.numbers[candidateLatency]
+		}
+		old.Rows, candidate.Rows, old.places = append(old.Rows, b), append(candidate.Rows, c), append(old.places, r.at)
 	}
-	switch blank := strings.TrimSpace(cell) == ""; {
-	case blank && field == caseID:
-		return false, errors.New("is blank, and a case needs an id")
-	case field != caseID && (blank || strings.EqualFold(cell, "null") || strings.EqualFold(cell, "nan")):
-		return false, nil
-	case len(cell) > limit:
-		return false, fmt.Errorf("is %d bytes, and the limit is %d", len(cell), limit)
-	case strings.ContainsRune(cell, 0):
-		return false, errors.New("holds a NUL")
+	candidate.places = old.places
+	return []*side{old, candidate}
+}
+
+// state gives a field the value of --set, if there is one and the file gave none.
+func (r *record) state(field, value string) error {
+	known := func() bool { return r.numbers[field] != nil || r.texts[field] != "" }
+	if value == "" || known() {
+		return nil
 	}
-	if allowed := choices[field]; allowed != nil {
-		i := slices.IndexFunc(allowed, func(choice string) bool { return fold(choice) == fold(cell) })
+	if err := r.fill(&table{}, "", field, value); err != nil || !known() {
+		return fmt.Errorf("--set %s: %q %w", field, value, cmp.Or(err, errors.New("states no value")))
+	}
+	r.stated = append(r.stated, field+"="+value)
+	return nil
+}
+
+// fill sets a field from a cell of t, unless that says it is unknown.
+func (r *record) fill(t *table, mark notation, field, cell string) (err error) {
+	switch {
+	case slices.Contains(measurements, field):
+		if r.numbers[field], err = t.number(mark, cell); err == nil && !strings.HasSuffix(field, utility) {
+			err = checkAmount(r.numbers[field])
+		}
+		return err
+	case field == caseID:
+		err = checkID(cell)
+	case strings.TrimSpace(cell) == "" || strings.EqualFold(cell, "null") || strings.EqualFold(cell, "nan"):
+		return nil
+	case field == "detail" || field == "evidence_ref":
+		err = checkText(cell, ledger.MaxReferenceBytes)
+	case choices[field] != nil:
+		i := slices.IndexFunc(choices[field], func(choice string) bool { return fold(choice) == fold(cell) })
 		if i < 0 {
-			return false, fmt.Errorf("is not one of %s", strings.Join(allowed, ", "))
+			return fmt.Errorf("is not one of %s", strings.Join(choices[field], ", "))
 		}
-		cell = allowed[i]
+		cell = choices[field][i]
+	default:
+		err = checkText(cell, ledger.MaxIDBytes)
 	}
 	r.texts[field] = cell
-	return true, nil
+	return err
+}
+
+func checkID(cell string) error {
+	if strings.TrimSpace(cell) == "" {
+		return errors.New("is blank, and a case needs an id")
+	}
+	return checkText(cell, ledger.MaxIDBytes)
+}
+
+func checkText(cell string, limit int) error {
+	switch {
+	case len(cell) > limit:
+		return fmt.Errorf("is %d bytes, and the limit is %d", len(cell), limit)
+	case strings.ContainsRune(cell, 0):
+		return errors.New("holds a NUL")
+	}
+	return nil
 }

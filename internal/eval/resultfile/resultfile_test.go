@@ -95,7 +95,7 @@ func TestUnknownNeverBecomesZero(t *testing.T) {
 func TestFileInDoubtIsRefusedWithItsLine(t *testing.T) {
 	semicolons := strings.ReplaceAll(header, ",", ";")
 	for _, c := range []struct{ name, text, want string }{
-		{"a.csv", clean + "\nb,0,1,1,1\n", `line 5, column "case_id": "b" repeats the case of line 2`},
+		{"a.csv", clean + "\nb,0,1,1,1\n", `line 5, column "case_id": "b" repeats the case of line 2. Repeats of one task are not independent cases: average its epochs`},
 		{"a.csv", "Title\n" + clean + "c,0,yes?,1,1\n", `line 5, column "candidate_utility": "yes?" is not a number`},
 		{"a.csv", clean + "c,0,1,inf,1\n", `"inf" is not a number`},
 		{"a.csv", clean + "c,0,1,0x10,1\n", `"0x10" is not a number`},
@@ -114,8 +114,10 @@ func TestFileInDoubtIsRefusedWithItsLine(t *testing.T) {
 		{"a.csv", semicolons + "c;0;1;1;1.250", "could be 1.250 or 1250"},
 		{"a.csv", "case_id,Case ID\na,b\n", "two columns for case_id"},
 		{"a.csv", "case_id,status\na,done\n", `"done" is not one of complete, rejected`},
-		{"a.csv", "id,score\na,1\n", `no header with a column "case_id": it begins "id,score"`},
-		{"a.csv", "id,status\na,complete\n", `no column "case_id"; its others are ["id"]`},
+		{"a.csv", "id,score\na,1\n", "holds the results of one arm"},
+		{"a.csv", "key,points\na,1\n", `no header with a column "case_id": it begins "key,points"`},
+		{"a.csv", header + "a_epoch_1,0,1,1,1\na_epoch_2,0,1,1,1\nb_epoch_1,0,1,1,1\n", "looks like an epoch of a task"},
+		{"a.csv", "key,status\na,complete\n", `no column "case_id"; it has ["key" "status"]`},
 		{"a.csv", header, "has no cases"},
 		{"a.xlsx", "PK\x03\x04\x00\x00", "a spreadsheet as CSV"},
 		{"a.jsonl", lines + `{"case_id":"c","candidate_ut`, "line 3 is not valid JSON"},
@@ -136,7 +138,7 @@ func TestTwoFilesJoinByCase(t *testing.T) {
 	source := resultfile.Source{
 		Baseline:  file(t, "old.csv", "task,solved,usd\nb,true,n/a\na,false,\nc,true,\n"),
 		Candidate: file(t, "new.jsonl", `{"task":"a","solved":true,"usd":2} {"task":"b","solved":false,"usd":3,"latency_ms":9} {"task":"d","solved":1,"usd":4}`),
-		Columns:   map[string]string{"case_id": "task", "utility": "solved", "cost_units": "usd"},
+		Options:   resultfile.Options{Columns: map[string]string{"case_id": "task", "utility": "solved", "cost_units": "usd"}},
 		Set:       map[string]string{"latency_ms": "0"},
 	}
 	got, err := read(source)
@@ -149,7 +151,7 @@ func TestTwoFilesJoinByCase(t *testing.T) {
 	for want, change := range map[string]func(*resultfile.Source){
 		`--set latency_ms: "soon" is not a number`: func(s *resultfile.Source) { s.Set = map[string]string{"latency_ms": "soon"} },
 		"--set case_id: the fields here are":       func(s *resultfile.Source) { s.Set = map[string]string{"case_id": "a"} },
-		"--column score: the fields here are":      func(s *resultfile.Source) { s.Columns = map[string]string{"score": "solved"} },
+		"--column points: the fields here are":     func(s *resultfile.Source) { s.Columns = map[string]string{"points": "solved"} },
 		`has no column "won"`:                      func(s *resultfile.Source) { s.Columns = map[string]string{"case_id": "task", "utility": "won"} },
 		"no case_id in common":                     func(s *resultfile.Source) { s.Baseline = file(t, "other.csv", "task,solved\nz,1\n") },
 	} {
@@ -184,16 +186,59 @@ func TestEntriesReadAlikeFromYAMLAndJSON(t *testing.T) {
 }
 
 func TestCasesOfAnExperimentKeepTheirSpelling(t *testing.T) {
-	inputs, err := resultfile.ReadInputs(file(t, "a.jsonl", "\ufeff"+`{"id":"a","input":{"n":9007199254740993.0}}`+"\r\n\r\n"+`{"Case ID":7}`))
+	inputs, err := resultfile.ReadInputs(file(t, "a.jsonl", "\ufeff"+`{"id":"a","input":{"n":9007199254740993.0}}`+"\r\n\r\n"+`{"Case ID":7}`), nil)
 	Check(t, err)
 	Equal(t, inputs, []resultfile.Input{{ID: "a", Input: []byte(`{"n":9007199254740993.0}`)}, {ID: "7"}})
 	for text, want := range map[string]string{
-		"": "has no cases", `{"input":1}`: `line 1 needs an "id"`, `{"id":" "}`: `needs an "id"`, `{"id":null}`: `needs an "id"`,
-		`{"id":7}` + "\n" + `{"id":"7"}`:      `line 2 repeats case "7" of line 1`,
-		`{"id":"a","input":1,"expected":"x"}`: `has a field "expected"`,
-		"id,input\na,1":                       "line 1 is not valid JSON",
+		"": "has no cases", `{"key":1}`: `no column "case_id"; it has ["key"]`, `{"id":" "}`: "is blank", `{"id":7} {"id":null}`: "is blank",
+		`{"id":7}` + "\n" + `{"id":"7"}`: `line 2, column "id": "7" repeats the case of line 1`,
+		`{"id":"a","input":"\ud83d"}`:    "surrogate",
+		"id,input\na,1":                  "line 1 is not valid JSON",
 	} {
-		_, err := resultfile.ReadInputs(file(t, "a.jsonl", text))
+		_, err := resultfile.ReadInputs(file(t, "a.jsonl", text), nil)
 		Contains(t, fmt.Sprint(err), want)
 	}
+}
+
+func TestCasesOfAnExperimentMayHaveAnyShape(t *testing.T) {
+	for _, c := range []struct {
+		name, text string
+		columns    map[string]string
+		want       string
+	}{
+		{"a.csv", "id,input\na,Hello\n", nil, `[{"id":"a","input":"Hello"}]`},
+		{"a.csv", "Cases\r\nTicket;Text;Queue\r\n007;Hi;billing\r\n", map[string]string{"id": "ticket"}, `[{"id":"007","input":{"Queue":"billing","Text":"Hi","Ticket":"007"}}]`},
+		{"a.jsonl", `{"task_id":"a","input":1,"expected":2.0}`, nil, `[{"id":"a","input":{"task_id":"a","input":1,"expected":2.0}}]`},
+		{"a.json", `[{"meta":{"key":3},"body":{"q":[1]}}]`, map[string]string{"case_id": "meta.key", "input": "body.q"}, `[{"id":"3","input":[1]}]`},
+	} {
+		inputs, err := resultfile.ReadInputs(file(t, c.name, c.text), c.columns)
+		Check(t, err)
+		got, _ := jsonv2.Marshal(inputs)
+		Equal(t, string(got), c.want)
+	}
+	_, err := resultfile.ReadInputs(file(t, "a.csv", "id,text\na,b\n"), map[string]string{"input": "body"})
+	Contains(t, fmt.Sprint(err), `has no column "body"`)
+}
+
+func TestImportMeasuresNeitherAnErrorNorACache(t *testing.T) {
+	got, err := read(resultfile.Source{File: file(t, "a.csv", strings.TrimSpace(header)+",error,cached\na,0,1,1,1,429,\nb,0,1,0,2,,true\nc,0,1,1,1,None,false\n")})
+	Check(t, err)
+	Equal(t, got, `["a","incomplete",null,null,1,1,null]
+["c","complete",0,1,1,1,null]
+["b","complete",0,1,null,null,null]`)
+
+	source := resultfile.Source{
+		Baseline:  file(t, "old.csv", "id,score,error\na,0,key sk-1 is over quota\nb,0,\nc,0,\nd,0,\n"),
+		Candidate: file(t, "new.csv", "id,epoch,passed,cost,cached\na,1,yes,1,\na,2,yes,1,\nb,1,yes,0,1\nb,2,yes,0,1\nc,1,yes,1,\nc,2,no,3,\nd,1,yes,1,\n"),
+	}
+	got, err = read(source)
+	Check(t, err)
+	Equal(t, got, `["a","incomplete",null,1,1,null,"the baseline has an error"]
+["c","complete",0,0.5,2,null,null]
+["b","complete",0,1,null,null,null]
+["d","incomplete",0,null,1,null,"the candidate has an epoch with no score from 0 to 1"]`)
+
+	source.Candidate = file(t, "new.csv", "id,score\na,1\na,0\n")
+	_, err = read(source)
+	Contains(t, fmt.Sprint(err), `line 3, column "id": "a" repeats the case of line 2`, "--column epoch=NAME")
 }
