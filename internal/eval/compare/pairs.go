@@ -126,6 +126,7 @@ func (a *Arm) cases() (cases []Case, most int) {
 		}
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Output, b.Output), cmp.Compare(a.Error, b.Error), cmp.Compare(a.Input, b.Input))
 	})
+	cases = make([]Case, 0, len(rows))
 	for len(rows) > 0 {
 		var c Case
 		end := 0

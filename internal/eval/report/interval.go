@@ -36,14 +36,10 @@ func (v *intervals) At(gain float64) float64 { return tenth(50 + 50*gain/v.reach
 // Floor is where the tolerated loss lies.
 func (v *intervals) Floor() float64 { return v.At(-v.Tolerated) }
 
-// From is the lower end in figures.
-func (r interval) From() string { return signed(r.Lower, &r.Summary) }
-
-// To is the upper end in figures.
-func (r interval) To() string { return signed(r.Upper, &r.Summary) }
-
-// Range is both ends in figures.
-func (r interval) Range() string { return r.From() + " to " + r.To() }
+// Range is the interval in figures.
+func (r interval) Range() string {
+	return signed(r.Lower, &r.Summary) + " to " + signed(r.Upper, &r.Summary)
+}
 
 func (v *intervals) text() string {
 	const width = 41

@@ -164,12 +164,16 @@ func (r *armReader) readSides(count int, open func(i int) (t *table, name string
 
 // noteDoubts points out what may make a pairing unsound, and cannot be known from the files.
 func (r *armReader) noteDoubts(arms []*compare.Arm) {
-	inputs, distinct := map[string]string{}, map[string]bool{}
+	inputs, varies := make(map[string]string, len(arms[0].Rows)), map[string]bool{}
 	for _, row := range arms[0].Rows {
 		if row.Input != "" && !strings.HasSuffix(row.Input, ellipsis) {
-			inputs[row.ID] = max(inputs[row.ID], row.Input)
+			other := inputs[row.ID]
+			if inputs[row.ID] = max(other, row.Input); other != "" && other != row.Input {
+				varies[row.ID] = true
+			}
 		}
 	}
+	distinct := make(map[string]bool, len(inputs))
 	for _, input := range inputs {
 		distinct[input] = true
 	}
@@ -177,15 +181,13 @@ func (r *armReader) noteDoubts(arms []*compare.Arm) {
 		r.note("The %d cases have only %d different inputs. If they are repeats, the verdict is too sure of itself: name the task with --column id=NAME.", len(inputs), len(distinct))
 	}
 	for _, arm := range arms[1:] {
-		same, changed := map[string]bool{}, map[string]bool{}
+		changed := map[string]bool{}
 		for _, row := range arm.Rows {
-			if old := inputs[row.ID]; old == row.Input {
-				same[row.ID] = true
-			} else if old != "" && row.Input != "" {
+			if old := inputs[row.ID]; old != "" && row.Input != "" && old != row.Input && !varies[row.ID] {
 				changed[row.ID] = true
 			}
 		}
-		if maps.DeleteFunc(changed, func(id string, _ bool) bool { return same[id] }); len(changed) > 0 {
+		if len(changed) > 0 {
 			r.note("The input differs in %d of the cases of %s. Check that an id means the same case in both.", len(changed), arm.Name)
 		}
 		if arm.Metric != arms[0].Metric && cmp.Or(r.Metric, r.columns[fieldScore]) == "" {

@@ -55,7 +55,7 @@ func where(field string, values ...string) map[string][]string {
 
 var inspectSamples = []string{
 	`{"id":1,"epoch":1,"input":"2+2?","output":{"completion":"4"},"scores":{"match":{"value":"C"}},"total_time":1.001,"metadata":{"topic":"sums"},
-		"model_usage":{"a/b.1":{"total_tokens":5,"total_cost":0.25},"grader":{"total_tokens":2,"total_cost":0.5}}}`,
+		"model_usage":{"a/b.1":{"total_tokens":5,"total_cost":0.25},"grader":{"total_tokens":"2","total_cost":0.5}}}`,
 	`{"id":1,"epoch":2,"input":[{"role":"user","content":[{"type":"text","text":"attachment://f0"}]}],"attachments":{"f0":"2+2?"},
 		"output":{"choices":[{"message":{"content":[{"type":"reasoning","reasoning":"hm"},{"type":"text","text":"4?\ud83d"}]}}]},"scores":{"match":{"value":"P"}},
 		"total_time":0.01,"events":[{"event":"step"},{"event":"model","cache":"read"}],"metadata":{"topic":"sums"}}`,
@@ -135,8 +135,8 @@ const (
 	promptfooV3 = `{"results":{"version":3,"results":[
 		{"promptIdx":1,"testIdx":0,"vars":{"q":"1","__evalId":"e"},"success":true,"score":1,"namedScores":{"tone":0.25},"failureReason":0,"response":{"output":"yes","cached":true},"cost":2},
 		{"promptIdx":0,"testIdx":0,"vars":{"q":"1"},"success":false,"score":0.5,"error":"Expected yes","failureReason":1,"response":{"output":"no"}},
-		{"promptIdx":0,"testIdx":1,"vars":{"q":"2"},"success":false,"score":0,"error":"429","failureReason":2},
-		{"promptIdx":1,"testIdx":1,"vars":{"q":"2"},"success":false,"score":0,"error":"Expected yes","failureReason":1,"response":{"output":"no"}}]}}`
+		{"promptIdx":0,"testIdx":1,"vars":{"q":"2"},"success":false,"score":0,"error":"429","failureReason":2.0},
+		{"promptIdx":"1","testIdx":1,"vars":{"q":"2"},"success":false,"score":0,"error":"Expected yes","failureReason":1,"response":{"output":"no"}}]}}`
 	promptfooSheet = "Description,q,[m] B,Status,Score,Named Scores,Grader Reason,Comment,[m] A,Status,Score,Named Scores,Metric: tone,Grader Reason,Comment\n" +
 		`One,1,no,FAIL,0.50,,Expected yes,,yes,PASS,1.00,"{""tone"":0.25}",0.25,,` + "\nTwo,2,429,ERROR,0.00,,,,no,FAIL,0.00,,,Expected yes,\n"
 )

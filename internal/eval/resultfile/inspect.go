@@ -136,8 +136,8 @@ func (t *table) addInspectSample(v jsontext.Value) error {
 func sumOver(usage jsontext.Value, name string) (cell string) {
 	total := 0.0
 	for _, model := range members(usage) {
-		n, err := strconv.ParseFloat(string(find(model, name)), 64)
-		if err != nil {
+		n, known := numberOf(find(model, name))
+		if !known {
 			return ""
 		}
 		total += n

@@ -116,10 +116,19 @@ func cellOf(v jsontext.Value) string {
 	case 'n':
 		return ""
 	case '"':
+		if bytes.IndexByte(v, '\\') < 0 {
+			return string(v[1 : len(v)-1])
+		}
 		text, _ := jsontext.AppendUnquote(nil, v) // It replaces half of a surrogate pair.
 		return string(text)
 	}
 	return string(v)
+}
+
+// numberOf reads a number however it is spelled, also in a string.
+func numberOf(v jsontext.Value) (float64, bool) {
+	n, err := strconv.ParseFloat(cellOf(v), 64)
+	return n, err == nil
 }
 
 // readJSON tells the format by the first object.
@@ -183,7 +192,8 @@ func (t *table) wrappedRows(o object) (rows jsontext.Value) {
 }
 
 func (t *table) readWrapped(line int, whole, rows jsontext.Value) error {
-	above := line - 1 + bytes.Count(whole[:bytes.Index(whole, rows)], []byte("\n"))
+	before, _, _ := bytes.Cut(whole, rows)
+	above := line - 1 + bytes.Count(before, []byte("\n"))
 	return eachObject(t.path, rows, func(line int, v jsontext.Value) error { return t.addObject(above+line, v) })
 }
 

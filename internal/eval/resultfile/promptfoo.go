@@ -18,6 +18,12 @@ const (
 	description  = "description"
 )
 
+// The values of failureReason.
+const (
+	failedAssertion = 1
+	failedWithError = 2
+)
+
 // promptfooResults reads the results of promptfoo's JSON or JSON Lines.
 type promptfooResults struct {
 	*table
@@ -77,12 +83,14 @@ func (p *promptfooResults) add(v jsontext.Value) error {
 	p.set(r, fieldOutput, clip(cellOf(response["output"])))
 	p.set(r, "provider", providerName(result["provider"]))
 	p.set(r, promptLabel, armLabel(result["prompt"], result["provider"]))
-	if index, err := strconv.Atoi(string(result["promptIdx"])); err == nil {
-		p.set(r, promptNumber, strconv.Itoa(index+1))
+	if index, known := numberOf(result["promptIdx"]); known {
+		p.set(r, promptNumber, strconv.Itoa(int(index)+1))
 	}
 	// A failed assertion sets error too. Before there was a failureReason, only an answer that was graded had a gradingResult.
-	message, reason := cmp.Or(cellOf(result["error"]), cellOf(response["error"])), string(result["failureReason"])
-	if reason == "2" || (reason == "" && message != "" && result["gradingResult"].Kind() != '{' && response["output"] == nil) || (reason != "1" && cellOf(response["error"]) != "") {
+	message := cmp.Or(cellOf(result["error"]), cellOf(response["error"]))
+	reason, hasReason := numberOf(result["failureReason"])
+	ungraded := result["gradingResult"].Kind() != '{' && cellOf(response["output"]) == ""
+	if reason == failedWithError || (reason != failedAssertion && cellOf(response["error"]) != "") || (!hasReason && message != "" && ungraded) {
 		p.set(r, fieldError, clip("error: "+message))
 	}
 	p.set(r, fieldCached, cellOf(response["cached"]))

@@ -14,7 +14,7 @@ import (
 // promptfoo's CSV has the variables, and then for each prompt a column named "[provider] label", or by the prompt's JSON.
 // Either Status and Score columns follow it, or its cells begin such as "[PASS] (0.75, tone: 0.50)".
 var (
-	promptHeading = regexp.MustCompile(`^(?:\[(.+?)\] |\{\s*"raw")`)
+	promptHeading = regexp.MustCompile(`^(?:\[(.+?)\] |\{\s*")`)
 	gradedCell    = regexp.MustCompile(`(?s)^\[(PASS|FAIL|ERROR)\](?: \((-?\d+\.\d+)(?:, ([^)\n]*))?\))?(.*)$`)
 )
 

@@ -103,7 +103,9 @@ func (r *armReader) readIDs(t *table, s *side, epochKey string) ([]string, error
 			return nil, t.fault(row, key, "%v", err)
 		}
 	}
-	if tasks := taskIDs(ids); tasks != nil && named == "" {
+	if tasks := taskIDs(ids); tasks != nil && named != "" {
+		r.note("Ids such as %.80q in %s look like epochs of %d cases. Each counts as a case, since --column named them.", slices.Min(ids), t.path, countDistinct(tasks))
+	} else if tasks != nil {
 		r.note("Ids such as %.80q in %s were read as epochs of %d cases. If each is a case, name their column with --column id=NAME.", slices.Min(ids), t.path, countDistinct(tasks))
 		s.Numbered = true
 		return tasks, t.refuseMixedRuns(ids, epochKey, false)

@@ -2,7 +2,6 @@ package resultfile
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 )
 
@@ -20,8 +19,8 @@ func (t *table) readSWEBench(report object) error {
 		}
 	}
 	// With --instance_ids the harness runs only some of the predictions, and still lists them all as submitted.
-	total, err := strconv.Atoi(string(report["total_instances"]))
-	someNotRun := err == nil && report["unresolved_ids"] != nil && len(lists["submitted_ids"])+len(lists["incomplete_ids"]) > total
+	total, known := numberOf(report["total_instances"])
+	someNotRun := known && report["unresolved_ids"] != nil && len(lists["submitted_ids"])+len(lists["incomplete_ids"]) > int(total)
 	for _, v := range members(report["submitted_ids"]) {
 		id := cellOf(v)
 		r := row{place{path: t.path, id: id}, map[string]string{}}
