@@ -5,6 +5,7 @@ import (
 	"bufio"
 	"bytes"
 	"fmt"
+	"io"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -150,18 +151,28 @@ func BenchmarkCompareGrowth(b *testing.B) {
 	for _, format := range []struct{ name, header, row string }{
 		{"csv", "id,score,cost,latency_ms\n", "case-%d,%.6f,%.5f,%d\n"},
 		{"jsonl", "", `{"id":"case-%d","score":%.6f,"cost":%.5f,"latency_ms":%d,"input":"%0100[1]d","output":"%0200[4]d"}` + "\n"},
+		{"eval", "", `{"id":%d,"epoch":1,"scores":{"judge":{"value":%.6f}},"total_time":%.5f,"input":"%[1]d","output":{"completion":"%[4]d"}}`},
 	} {
 		b.Run(format.name, func(b *testing.B) {
 			random, dir := rand.New(rand.NewPCG(1, 2)), b.TempDir()
 			write := func(name string, cases int, best float64) string {
 				f, err := os.Create(filepath.Join(dir, name))
 				Check(b, err)
-				w := bufio.NewWriter(f)
+				buffered := bufio.NewWriter(f)
+				archive, w := zip.NewWriter(buffered), io.Writer(buffered)
+				archive.RegisterCompressor(zstd.ZipMethodWinZip, zstd.ZipCompressor(zstd.WithEncoderLevel(zstd.SpeedFastest)))
 				fmt.Fprint(w, format.header)
 				for _, i := range random.Perm(cases) {
+					if format.name == "eval" {
+						w, err = archive.CreateHeader(&zip.FileHeader{Name: fmt.Sprintf("samples/%d_epoch_1.json", i), Method: zstd.ZipMethodWinZip})
+						Check(b, err)
+					}
 					fmt.Fprintf(w, format.row, i, best*random.Float64(), random.Float64()/100, random.IntN(5000))
 				}
-				Check(b, w.Flush())
+				if format.name == "eval" {
+					Check(b, archive.Close())
+				}
+				Check(b, buffered.Flush())
 				Check(b, f.Close())
 				return f.Name()
 			}

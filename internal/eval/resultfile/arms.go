@@ -83,7 +83,9 @@ func (r *armReader) open(path string) (*table, error) {
 	if err == nil {
 		err = t.filter(r.Where)
 	}
-	r.notes = append(r.notes, t.notes...)
+	for _, note := range t.notes {
+		r.note("%s", note)
+	}
 	return t, err
 }
 

@@ -60,7 +60,11 @@ func (t *table) refuseRowIDs(ids []string, idKey, epochKey string) error {
 }
 
 func countDistinct(texts []string) int {
-	return len(slices.Compact(slices.Sorted(slices.Values(texts))))
+	seen := make(map[string]struct{}, len(texts))
+	for _, text := range texts {
+		seen[text] = struct{}{}
+	}
+	return len(seen)
 }
 
 var epochSuffix = regexp.MustCompile(`(?i)^(.+?)[-_#:/. ]+(?:epoch|repeat|rep|trial|run|seed|attempt)[-_#: =]?\d+$`)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -31,7 +32,9 @@ var halfPairs = jsontext.AllowInvalidUTF8(true)
 
 // eachObject calls visit with each object of a JSON array, or of JSON Lines, and the line on which it begins.
 func eachObject(path string, text []byte, visit func(line int, object jsontext.Value) error) error {
-	decoder, lines := jsontext.NewDecoder(bytes.NewBuffer(text), halfPairs), lineCounter{text: text}
+	decoder, lines := decoders.Get().(*jsontext.Decoder), lineCounter{text: text}
+	defer decoders.Put(decoder)
+	decoder.Reset(bytes.NewBuffer(text), halfPairs)
 	for {
 		var value jsontext.Value
 		var err error
@@ -59,6 +62,9 @@ func eachObject(path string, text []byte, visit func(line int, object jsontext.V
 	}
 }
 
+// decoders spares the allocations of a decoder for each nested value, which are much of the time that a large file takes.
+var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
+
 // members yields the members of a valid object, or the elements of an array by index. The values are parts of v, not copies.
 func members(v jsontext.Value) iter.Seq2[string, jsontext.Value] {
 	return func(yield func(string, jsontext.Value) bool) {
@@ -66,7 +72,9 @@ func members(v jsontext.Value) iter.Seq2[string, jsontext.Value] {
 			return
 		}
 		// Reading what is valid cannot fail.
-		decoder := jsontext.NewDecoder(bytes.NewBuffer(v), halfPairs, jsontext.AllowDuplicateNames(true))
+		decoder := decoders.Get().(*jsontext.Decoder)
+		defer decoders.Put(decoder)
+		decoder.Reset(bytes.NewBuffer(v), halfPairs, jsontext.AllowDuplicateNames(true))
 		_, _ = decoder.ReadToken()
 		for i := 0; decoder.PeekKind() != '}' && decoder.PeekKind() != ']'; i++ {
 			var name string
@@ -204,7 +212,9 @@ func (t *table) addObject(line int, v jsontext.Value) error {
 // rowOfObject takes the wanted paths from an object.
 func (t *table) rowOfObject(at place, v jsontext.Value) row {
 	r := row{at, map[string]string{}}
-	t.collect(r, "", v)
+	if t.format == "" || t.flagged {
+		t.collect(r, "", v)
+	}
 	return r
 }
 

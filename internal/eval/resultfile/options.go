@@ -164,5 +164,6 @@ func (o *Options) layout() layout {
 	}
 	l := newLayout(idColumn, ids, others)
 	delete(l.wanted, "")
+	l.flagged = len(o.Columns)+len(o.Where) > 0 || o.Slice != ""
 	return l
 }

@@ -110,10 +110,10 @@ func (r *armReader) readIDs(t *table, s *side, epochKey string) ([]string, error
 		s.Numbered = true
 		return tasks, t.refuseMixedRuns(ids, epochKey, false)
 	}
-	if err := t.refuseMixedRuns(ids, epochKey, r.columns[fieldEpoch] != ""); err != nil {
-		return nil, err
-	}
 	if cases := countDistinct(ids); cases < len(ids) {
+		if err := t.refuseMixedRuns(ids, epochKey, r.columns[fieldEpoch] != ""); err != nil {
+			return nil, err
+		}
 		if r.stated != nil && epochKey == "" && t.format == "" {
 			return nil, t.refuseRepeats(ids, key, epochAdvice)
 		}

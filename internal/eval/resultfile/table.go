@@ -74,6 +74,8 @@ func (p place) String() string {
 type layout struct {
 	// wanted has their keys, parents the paths that lead to those, and ids the keys that may hold a case's id.
 	wanted, parents, ids map[string]bool
+	// flagged says that a flag names a column. A tool's rows are searched for the wanted ones only then.
+	flagged bool
 	// idColumn is the name that an error gives for the column of ids.
 	idColumn string
 }
