@@ -1963,6 +1963,8 @@ export interface SelectProcedureRequest {
   context_id: string;
   /** Leave out procedures whose instructions are longer. */
   max_instruction_bytes?: number;
+  /** With gain, the procedure with the highest mean_improvement, whichever the rule. */
+  prefer?: "gain";
 }
 
 export interface StartExperimentRequest {
@@ -2819,6 +2821,8 @@ export interface SelectProcedureParams {
   context_id: string;
   /** Leave out procedures whose instructions are longer. */
   max_instruction_bytes?: number | undefined;
+  /** With gain, the procedure with the highest mean_improvement, whichever the rule. */
+  prefer?: "gain" | undefined;
   /** The namespace, "default" if omitted. */
   namespace?: string | undefined;
 }
