@@ -154,6 +154,19 @@ func TestTwoPeopleWhoAnswerAtOnceBothLearnWhoseAnswerStood(t *testing.T) {
 	}
 }
 
+func TestRunPageSaysWhatItsButtonsDid(t *testing.T) {
+	s := newStack(t)
+	v, l := visitorOf(s.Client), begin(s.Client, "refund", Object{})
+	path := "/ui/runs/" + l.Text("run_id")
+	l.Append(Object{"kind": "wait", "wait": Object{"key": "w", "event": "paid"}}).Want(200)
+	Contains(t, string(v.send("POST", path+"/events", url.Values{"name": {"payed"}}).Want(200).Body), "The event is stored", "<b>paid</b>")
+	Contains(t, string(v.send("POST", path+"/events", url.Values{"name": {"paid"}, "payload": {"{oops"}}).Want(400).Body), "is not JSON", "{oops")
+	l.Call("fail", Object{"error": Object{"message": "down"}, "retryable": false}).Want(200)
+	twice := url.Values{"idempotency_key": {"form"}}
+	Equal(t, v.send("POST", path+"/retry", twice).Want(200).Header.Get("Location"), v.send("POST", path+"/retry", twice).Header.Get("Location"))
+	Contains(t, string(v.get(path).Body), "has been retried already")
+}
+
 func TestConsoleIsOffUnlessAskedFor(t *testing.T) {
 	t.Parallel()
 	New(t, func(s *server.Settings) { s.UI = false }).Do("GET /ui", nil).Refused(404, "not_found", "--ui")

@@ -19,7 +19,7 @@ var formats = template.FuncMap{
 	"stamp":   func(at time.Time) string { return at.UTC().Format("2 Jan 2006, 15:04:05 UTC") },
 	"amount":  func(n float64) string { return strconv.FormatFloat(n, 'f', -1, 64) },
 	"queued":  func(reason string) string { return queuedReasons[reason] },
-	"without": func(prefix, text string) string { return strings.TrimPrefix(text, prefix) },
+	"unnamed": unnamed,
 	"list":    func(items ...string) []string { return items },
 }
 
@@ -78,6 +78,14 @@ func size(bytes int64) string {
 }
 
 func short(limit int, text string) string { return problem.Clean(text, limit) }
+
+// unnamed takes the class off a message that begins with it, as Python's do.
+func unnamed(class, message string) string {
+	if name, rest, found := strings.Cut(message, ": "); found && (name == class || strings.HasSuffix(name, "."+class)) {
+		return rest
+	}
+	return message
+}
 
 // excerpt is as much of a user's JSON as a page shows.
 type excerpt struct {

@@ -33,7 +33,7 @@ func (v *visit) runs() error {
 
 type runPage struct {
 	runs.Run
-	// Notice is why a button's action was refused.
+	// Notice is what came of a button's action.
 	Notice    string
 	Timeline  timeline
 	Stream    stream
@@ -44,7 +44,20 @@ type runPage struct {
 	Versions []int
 }
 
-func (v *visit) run() error { return v.showRun(http.StatusOK, "") }
+// Awaited lists the events that the run waits for.
+func (p runPage) Awaited() (names []string) {
+	for _, w := range p.Waiting {
+		names = append(append(names, w.Events...), w.Event)
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+}
+
+func (v *visit) run() error {
+	if v.form.Has("sent") {
+		return v.showRun(http.StatusOK, "The event is stored. The run takes it when it waits for that name.")
+	}
+	return v.showRun(http.StatusOK, "")
+}
 
 func (v *visit) showRun(status int, notice string) (err error) {
 	p, id := runPage{Notice: notice}, v.r.PathValue("run_id")
@@ -160,5 +173,8 @@ func (v *visit) sendEvent() error {
 		return v.acted("", problem.Invalid("payload", "is not JSON: put a text in double quotes"))
 	}
 	receipt, err := call[runs.EventReceipt](v, "raise_execution_event", in)
-	return v.acted(receipt.RunID, err)
+	if err != nil {
+		return v.acted("", err)
+	}
+	return v.redirect(runPath(receipt.RunID) + "?sent=event")
 }

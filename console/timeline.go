@@ -26,6 +26,8 @@ type timeline struct {
 type timelineRow struct {
 	runs.RunStep
 	Bars []bar
+	// AfterUndone is set if an earlier step was undone, so that a retry cannot begin here.
+	AfterUndone bool
 }
 
 // bar has its place and its width as percentages, for an SVG's attributes.
@@ -60,8 +62,9 @@ func newTimeline(run runs.Run, page op.Page[runs.RunStep]) (t timeline) {
 		x := min(100*float64(start.Sub(left))/float64(length), 100-least)
 		return bar{fmt.Sprintf("%.2f%%", x), fmt.Sprintf("%.2f%%", min(max(100*float64(end.Sub(start))/float64(length), least), 100-x)), status}
 	}
+	undone := firstUndone(steps)
 	for _, s := range steps {
-		row, whole := timelineRow{RunStep: s}, draw(s.StartedAt, *cmp.Or(s.EndedAt, &now), s.Status)
+		row, whole := timelineRow{RunStep: s, AfterUndone: undone != nil && cmp.Or(s.EndedAt, &now).After(*undone)}, draw(s.StartedAt, *cmp.Or(s.EndedAt, &now), s.Status)
 		switch {
 		case s.Carried:
 		case s.Kind == "attempt":
@@ -80,4 +83,19 @@ func newTimeline(run runs.Run, page op.Page[runs.RunStep]) (t timeline) {
 		t.Rows = append(t.Rows, row)
 	}
 	return t
+}
+
+// firstUndone is when the earliest step that was later undone ended, or nil.
+func firstUndone(steps []runs.RunStep) *time.Time {
+	for _, s := range steps {
+		if slices.ContainsFunc(steps, func(undo runs.RunStep) bool { return undo.Status == runs.Succeeded && undo.Key == "undo:"+s.Key }) {
+			return s.EndedAt
+		}
+	}
+	return nil
+}
+
+// HasChildren reports whether any row is a wait for other runs.
+func (t timeline) HasChildren() bool {
+	return slices.ContainsFunc(t.Rows, func(r timelineRow) bool { return r.Kind == "child" || r.Kind == "children" })
 }

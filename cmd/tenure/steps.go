@@ -26,6 +26,9 @@ func stepsCommand(c *remote) *cobra.Command {
 			}
 			rows := [][]string{{"KEY", "KIND", "STATUS", "AT", "TOOK", "TRIES", "OUTCOME"}}
 			for _, s := range all.Items {
+				if s.Kind == "attempt" && s.Status == runs.Succeeded { // There is one after every wait.
+					continue
+				}
 				took, tries, outcome := "", "", cmp.Or(s.ChildID, string(s.Result))
 				if s.Carried {
 					took = "carried"

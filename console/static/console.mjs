@@ -90,3 +90,6 @@ function follow(section) {
 const stream = document.querySelector("[data-follow]");
 if (stream) follow(stream);
 if (document.querySelector("[data-live]")) poll(document.querySelector("main").dataset.address ?? location.href);
+addEventListener("keydown", ({ key }) => {
+  if (key === "Escape") for (const menu of document.querySelectorAll(".menu[open]")) menu.open = false;
+});

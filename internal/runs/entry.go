@@ -27,6 +27,8 @@ type detail struct {
 	Seconds float64            `json:"seconds,omitzero"`
 	Inside  string             `json:"inside,omitzero"`
 	Place   int                `json:"place,omitzero"`
+	// ReuseFrom is set on the retry entry of a fan-out. The children that succeeded for that run need not run again.
+	ReuseFrom string `json:"reuse_from,omitzero"`
 	// Events are those that a wait took, so that closing it can put them back.
 	Events []takenEvent `json:"events,omitzero"`
 }

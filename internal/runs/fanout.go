@@ -28,9 +28,11 @@ func (t *txn) keepInputs(ctx context.Context, r *state, location, key string, c 
 	if err != nil {
 		return nil, err
 	}
-	inputs := make([]string, len(c.Inputs))
+	inputs, hashes := make([]string, len(c.Inputs)), make([][]byte, len(c.Inputs))
 	for i, input := range c.Inputs {
-		inputs[i] = string(orNull(input))
+		if inputs[i] = string(orNull(input)); r.OriginID != "" {
+			hashes[i] = op.Hash(orNull(input))
+		}
 		if err := t.AcceptInput(fmt.Sprintf("%s.inputs[%d]", location, c.Offset+i), r.Tenant, h, orNull(input)); err != nil {
 			return nil, err
 		}
@@ -41,6 +43,9 @@ func (t *txn) keepInputs(ctx context.Context, r *state, location, key string, c 
 	batch.Queue(`
 		INSERT INTO run_fanouts (run_id, key, place, input)
 		SELECT $1, $2, $3 + n - 1, input::json FROM unnest($4::text[]) WITH ORDINALITY i(input, n)`, r.ID, key, c.Offset, inputs)
+	if r.OriginID != "" {
+		batch.Queue(reuseChildrenSQL, r.ID, key, c.Offset, hashes, h.Name)
+	}
 	batch.Queue(`SELECT count(*) FROM run_fanouts WHERE run_id = $1 AND key = $2`, r.ID, key).QueryRow(func(row pgx.Row) error {
 		var kept int
 		if err := row.Scan(&kept); err != nil || kept == c.Offset+len(c.Inputs) {
@@ -59,6 +64,11 @@ func (t *txn) fanOutOutcomes(ctx context.Context, r *state) (outcomes []outcome,
 			continue
 		}
 		last, err := t.collectParts(ctx, r, w)
+		// The children that a retry reuses have ended already, so nothing would wake it for them.
+		for before := -1; err == nil && r.OriginID != "" && before < w.Children.Ended; {
+			before = w.Children.Ended
+			_, err = t.collectParts(ctx, r, w)
+		}
 		if err == nil && inTime(w, r.Now) {
 			err = t.refill(ctx, r, w)
 		}
@@ -66,7 +76,11 @@ func (t *txn) fanOutOutcomes(ctx context.Context, r *state) (outcomes []outcome,
 			return nil, err
 		}
 		if w.Children.Ended == w.Children.Count {
-			outcomes = append(outcomes, outcome{key: w.Key, at: last.at, value: mustJSON(map[string]int{"count": w.Children.Count})})
+			o := outcome{key: w.Key, at: last.at, value: mustJSON(map[string]int{"count": w.Children.Count})}
+			if w.Children.Failed > 0 {
+				o.status = Failed
+			}
+			outcomes = append(outcomes, o)
 		}
 	}
 	return outcomes, nil
@@ -105,7 +119,9 @@ func (t *txn) collectParts(ctx context.Context, r *state, w protocol.Wait) (last
 
 // putPart gives a part a key of its own, with a control character that a user's key is unlikely to hold.
 func (r *state) putPart(w protocol.Wait, place int, child protocol.ChildOutcome) {
-	w.Children.Ended++
+	if w.Children.Ended++; child.Status != Succeeded {
+		w.Children.Failed++
+	}
 	part := entry{key: fmt.Sprint(w.Key, "\x1f", place), kind: protocol.EntryPart, value: mustJSON(child), detail: detail{Inside: w.Key, Place: place}}
 	r.put(part, HistoryEntry{Type: "child_ended", Key: w.Key, ChildID: child.RunID})
 }

@@ -24,7 +24,7 @@ type HistoryEntry struct {
 	Key       string             `json:"key,omitzero" doc:"Of a step, a wait or a question."`
 	Keys      []string           `json:"keys,omitzero" doc:"Of the waits that a run is suspended on."`
 	Kind      string             `json:"kind,omitzero" doc:"Of a wait that is opened or an entry that is carried, as in a run's steps."`
-	Outcome   string             `json:"outcome,omitzero" doc:"Of a wait that ended: timed_out, or the status of its child run."`
+	Outcome   string             `json:"outcome,omitzero" doc:"Of a wait that ended: timed_out, the status of its child run, or failed if any child of a fan-out did not succeed."`
 	Name      string             `json:"name,omitzero" doc:"Of an event, or of the handler, the event or the throttle that a wait is for."`
 	Action    string             `json:"action,omitzero" doc:"Of an answer."`
 	Progress  *protocol.Progress `json:"progress,omitzero"`

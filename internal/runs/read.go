@@ -106,15 +106,13 @@ type getInput struct {
 
 func (s *Service) get(ctx context.Context, c *op.Call, in getInput) (Run, error) {
 	var run Run
-	var waited bool
 	var err error
+	mayWait := in.WaitSeconds > 0
 	for until := time.Now().Add(protocol.Seconds(in.WaitSeconds)); ; in.WaitSeconds = time.Until(until).Seconds() {
 		if in.WaitSeconds <= 0 {
 			run, err = s.Read(ctx, in.RunID)
 		} else {
-			var again bool
-			run, again, err = s.awaitEnd(ctx, in)
-			waited = waited || again
+			run, err = s.awaitEnd(ctx, in)
 		}
 		if err != nil || !in.Latest || run.ContinuedAs == nil {
 			break
@@ -123,18 +121,18 @@ func (s *Service) get(ctx context.Context, c *op.Call, in getInput) (Run, error)
 			break
 		}
 	}
-	if err == nil && waited {
+	if err == nil && mayWait {
 		err = c.Recheck(ctx)
 	}
 	return run.ShownTo(c.Caller), err
 }
 
 // awaitEnd returns the run once it has ended or asks a question, or as it stands when the time is up.
-func (s *Service) awaitEnd(ctx context.Context, in getInput) (run Run, waited bool, err error) {
+func (s *Service) awaitEnd(ctx context.Context, in getInput) (run Run, err error) {
 	var asked time.Time
 	over := false
 	pause := func() time.Duration {
-		if waited = true; !asked.IsZero() {
+		if !asked.IsZero() {
 			return time.Second
 		}
 		return untilChanged
@@ -153,7 +151,7 @@ func (s *Service) awaitEnd(ctx context.Context, in getInput) (run Run, waited bo
 	if !over && (err == nil || errors.Is(err, errDraining)) {
 		run, err = s.Read(ctx, in.RunID)
 	}
-	return run, waited, err
+	return run, err
 }
 
 type listInput struct {

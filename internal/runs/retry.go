@@ -25,7 +25,9 @@ type carry struct {
 	// cut is the seq of the first entry that is left behind.
 	cut int64
 	// except are the keys of earlier ones that are left behind too.
-	except  []string
+	except []string
+	// reuse are those among them whose children, if they are fan-outs, are kept where they succeeded.
+	reuse   []string
 	answers bool
 }
 
@@ -118,7 +120,9 @@ func (t *txn) planCarry(ctx context.Context, old *state, fromStep string) (c car
 	for _, h := range culprits {
 		switch {
 		case !h.Settled:
-			c.except = append(c.except, h.Key)
+			if c.except = append(c.except, h.Key); h.Kind == protocol.EntryValue && h.Seq < c.cut {
+				c.reuse = append(c.reuse, h.Key)
+			}
 		case fromStep == "": // The handler caught it and went on, so what follows belongs to that path.
 			c.cut = min(c.cut, h.Seq)
 		}
@@ -145,8 +149,11 @@ func (t *txn) carryOver(ctx context.Context, old, r *state, c carry) error {
 	err := t.tx.QueryRow(ctx, carryOverSQL, pgx.StrictNamedArgs{
 		"old": old.ID, "new": r.ID, "cut": c.cut, "except": append([]string{}, c.except...), "answers": c.answers, "after": r.Entries, "now": r.Now,
 	}).Scan(&r.Checkpoints)
+	r.Entries += int64(r.Checkpoints)
+	for i := 0; old.Journaled && i < len(c.reuse); i++ {
+		r.put(entry{key: c.reuse[i], kind: protocol.EntryRetry, detail: detail{ReuseFrom: old.ID}}, HistoryEntry{Type: "struck_out", Key: c.reuse[i]})
+	}
 	if r.Checkpoints > 0 {
-		r.Entries += int64(r.Checkpoints)
 		r.Journaled, r.JournalSeq, r.changed = old.Journaled, r.Entries, true
 	}
 	return err

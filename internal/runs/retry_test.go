@@ -150,6 +150,26 @@ func TestRetryStartsAgainOnlyTheChildThatFailed(t *testing.T) {
 	Equal(t, s.next(""), "one left right")
 }
 
+func TestRetryOfAFanOutStartsOnlyTheChildrenThatFailedOrHaveAnotherInput(t *testing.T) {
+	s := newShop(t, "c e", func(_ *shop, ctx *tenure.Context) error {
+		inputs := []string{"a", "b", "c", "d", "e", "f", "g"}
+		if ctx.OriginID() != ctx.RunID() {
+			inputs[1] = "B"
+		}
+		_, err := tenure.Children[any](ctx, "all", "part", inputs, tenure.Concurrency(1))
+		return err
+	})
+	id := s.failed()
+	Equal(t, s.next("e"), "a b c d e f g")
+	Equal(t, s.Do("GET /v1/runs/"+id+"/steps?start=2&limit=1", nil).Each("items", "status"), []string{"failed"})
+	second := s.retried(id, "", "failed").Text("id")
+	Equal(t, s.next(""), "B c e")
+	s.retried(second, "", "succeeded")
+	Equal(t, s.next(""), "e")
+	s.retried(second, "all", "succeeded")
+	Equal(t, s.next(""), "a B c d e f g")
+}
+
 func TestRetryWaitsAgainForWhatTimedOutAndKeepsAnEventThatCame(t *testing.T) {
 	s := newShop(t, "", func(_ *shop, ctx *tenure.Context) error {
 		if _, err := tenure.WaitForEvent[any](ctx, "first", "go"); err != nil {

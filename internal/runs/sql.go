@@ -27,6 +27,8 @@ var (
 	retryMarksSQL string
 	//go:embed sql/carry_over.sql
 	carryOverSQL string
+	//go:embed sql/reuse_children.sql
+	reuseChildrenSQL string
 	//go:embed sql/pulse.sql
 	pulseSQL string
 	//go:embed sql/free_slots.sql

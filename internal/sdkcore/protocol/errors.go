@@ -26,12 +26,11 @@ type ErrorCause struct {
 // Headline is the error in a line: its class or its code, and the first line of its message.
 func (e RunError) Headline() string {
 	line, _, _ := strings.Cut(e.Message, "\n")
-	if name := cmp.Or(e.Type, e.Code); line == "" {
-		return name
-	} else if name != "" && !strings.HasPrefix(line, name) {
-		return name + ": " + line
+	name := cmp.Or(e.Type, e.Code)
+	if first, _, _ := strings.Cut(line, ": "); strings.HasSuffix(first, name) {
+		return line
 	}
-	return line
+	return strings.TrimSuffix(name+": "+line, ": ")
 }
 
 // Cleaned returns the error with texts that are valid UTF-8, without NUL and within their limits.

@@ -57,6 +57,7 @@ type ChildRuns struct {
 	Offset         int               `json:"offset,omitzero" minimum:"0" maximum:"10000" doc:"The place of the first of these inputs. Send the wait again for each share of them: it opens with the last."`
 	Inputs         []json.RawMessage `json:"inputs,omitzero" maxItems:"10000" doc:"Left out where a run lists its waits."`
 	Ended          int               `json:"ended,omitzero" doc:"Set by the server."`
+	Failed         int               `json:"failed,omitzero" doc:"How many of those did not succeed. Set by the server."`
 }
 
 // Outcome is the checkpoint of a wait that is over.

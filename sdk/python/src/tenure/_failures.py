@@ -6,6 +6,7 @@ import builtins
 import contextlib
 import json
 import sys
+import os
 import traceback
 import types
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +19,7 @@ from ._retry import LONGEST_PAUSE
 
 _MESSAGE_LENGTH = 8192
 _STACK_BYTES = 16000
+_PACKAGE = os.path.dirname(__file__) + os.sep
 _MOST_CAUSES = 16
 _MOST_MEMBERS = 100
 _FIELD_BYTES = 64 << 10
@@ -86,9 +88,10 @@ def report(error: BaseException) -> models.RunError:
 
 
 def _stack(error: BaseException) -> Iterator[str]:
-    """A long message must not push the frames out."""
+    """The user's frames. A long message must not push them out."""
     for part in traceback.format_exception(type(error), error, error.__traceback__):
-        yield part if len(part) <= 2048 else part[:2048] + "...\n"
+        if f'File "{_PACKAGE}' not in part.partition("\n")[0]:
+            yield part if len(part) <= 2048 else part[:2048] + "...\n"
 
 
 def _text(error: BaseException) -> str:
