@@ -45,6 +45,7 @@ def test_procedure_is_proposed_evaluated_and_selected(client):
     assert procedure["state"] == "Active"
     assert [item["id"] for item in client.query_procedures()["items"]] == ["a/b"]
     assert client.select_procedure(**scope)["procedure"] == procedure
+    assert client.suspend_procedure(id="a/b", reason="It leaks.")["state"] == "Suspended"
     assert client.verify_procedure(procedure_id="a/b")["ok"]
 
 

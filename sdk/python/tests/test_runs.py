@@ -18,9 +18,13 @@ def test_payload_comes_back_as_it_was_sent(client):
 def test_question_is_waited_for_and_answered(client):
     run_id = client.start_run(handler="approval", input={"message": "Go on?"})["id"]
     [wait] = client.wait_for_run(run_id, until="question")["waiting"]
+    assert [question["message"] for question in client.list_questions_all(run_id=run_id)] == ["Go on?"]
     client.answer_question(run_id, question_id=wait["key"], action="accept", payload={"approved": True})
     assert client.wait_for_result(run_id) == {"approved": True}
     assert client.list_run_checkpoints(run_id, key=wait["key"])["items"][0]["value"] == {"payload": {"approved": True}}
+    assert [step["kind"] for step in client.list_run_steps_all(run_id)] == ["attempt", "question", "attempt"]
+    again = client.retry_run(run_id, from_step=wait["key"])
+    assert client.wait_for_run(again["id"], until="question")["waiting"] == [wait]
 
 
 def test_waiting_ends_at_its_timeout_or_with_the_failure(client):

@@ -241,6 +241,8 @@ export interface ChildRuns {
   concurrency?: number;
   /** Set by the server. */
   ended?: number;
+  /** How many of those did not succeed. Set by the server. */
+  failed?: number;
   handler_version?: number;
   /** Left out where a run lists its waits. */
   inputs?: unknown[];
@@ -691,7 +693,10 @@ export interface HistoryEntry {
   message?: string;
   /** Of an event, or of the handler, the event or the throttle that a wait is for. */
   name?: string;
-  /** Of a wait that ended: timed_out, or the status of its child run. */
+  /**
+   * Of a wait that ended: timed_out, the status of its child run, or failed if any child of a fan-out
+   * did not succeed.
+   */
   outcome?: string;
   progress?: Progress;
   /**

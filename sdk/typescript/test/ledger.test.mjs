@@ -61,6 +61,7 @@ test("a procedure is proposed, evaluated and selected", async () => {
   assert.equal(procedure.state, "Active");
   assert.equal((await client.queryProcedures()).items[0].id, id);
   assert.deepEqual((await client.selectProcedure(scope)).procedure, procedure);
+  assert.equal((await client.suspendProcedure({ id, reason: "It leaks." })).state, "Suspended");
   assert.ok((await client.verifyProcedure({ procedure_id: id })).ok);
 });
 

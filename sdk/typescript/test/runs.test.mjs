@@ -27,9 +27,13 @@ test("a question is waited for and answered", async () => {
   const client = await newClient();
   const { id } = await client.startRun({ handler: "approval", input: { message: "Go on?" } });
   const [{ key }] = (await client.waitForRun(id, { until: "question" })).waiting;
+  assert.equal((await client.listQuestions({ run_id: id })).items[0].message, "Go on?");
   await client.answerQuestion(id, { question_id: key, action: "accept", payload: { approved: true } });
   assert.deepEqual(await client.waitForResult(id), { approved: true });
   assert.deepEqual((await client.listRunCheckpoints(id, { key })).items[0].value, { payload: { approved: true } });
+  assert.equal((await client.listRunSteps(id)).items[1].kind, "question");
+  const again = await client.retryRun(id, { from_step: key });
+  assert.equal((await client.waitForRun(again.id, { until: "question" })).waiting[0].key, key);
 });
 
 test("waiting ends at its timeout or with the failure", async () => {

@@ -66,6 +66,6 @@ test("an event that the last pass never asked for goes to a successor", async (t
   await waitsOf(client, id);
   deafRun = id;
   await client.startRun({ ...conversation, event: { name: "say", payload: "hello" } });
-  const { result, continued_as } = await client.waitForRun(id);
-  assert.deepEqual([result, await client.waitForResult(continued_as)], ["unheard", "hello"]);
+  assert.equal(await client.waitForResult(id), "hello");
+  assert.equal((await client.getRun(id)).result, "unheard");
 });

@@ -5,8 +5,8 @@ from __future__ import annotations
 import builtins
 import contextlib
 import json
-import sys
 import os
+import sys
 import traceback
 import types
 from collections.abc import Callable, Iterator, Sequence

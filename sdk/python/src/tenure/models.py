@@ -271,6 +271,8 @@ class ChildRuns(_ChildRunsRequired, total=False):
     """How many are open at once. 100 if omitted."""
     ended: int
     """Set by the server."""
+    failed: int
+    """How many of those did not succeed. Set by the server."""
     handler_version: int
     inputs: list[Any]
     """Left out where a run lists its waits."""
@@ -773,7 +775,9 @@ class HistoryEntry(_HistoryEntryRequired, total=False):
     name: str
     """Of an event, or of the handler, the event or the throttle that a wait is for."""
     outcome: str
-    """Of a wait that ended: timed_out, or the status of its child run."""
+    """Of a wait that ended: timed_out, the status of its child run, or failed if any child of a fan-out
+    did not succeed.
+    """
     progress: Progress
     run_id: str
     """The successor that a run is continued as. In a successor or a retry, the run that it or an event
