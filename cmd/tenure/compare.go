@@ -37,7 +37,7 @@ func compareCommand() *cobra.Command {
 	f := cmd.Flags()
 	f.Float64Var(&o.Delta, "delta", 0.05, "the most `chance` that either bound is wrong")
 	f.Float64Var(&o.NoWorseThan, "no-worse-than", 0, "also pass if the mean score is shown to fall by less than `M`, on the scale of 0 to 1")
-	f.BoolVar(&o.AllowUndecided, "allow-undecided", false, "exit 0 if undecided, unless more is missing from the new results than from the old")
+	f.BoolVar(&o.AllowUndecided, "allow-undecided", false, "exit 0 if undecided, unless scores are missing that could hide a loss")
 	f.BoolVar(&o.IgnoreMissing, "ignore-missing", false, "leave out the scores that are missing, instead of allowing for the worst")
 	f.StringVar(&o.Slice, "slice", "", "also compare the cases of each value of `FIELD`, and exit 3 if any is worse")
 	f.BoolVar(&o.json, "json", false, "print JSON")

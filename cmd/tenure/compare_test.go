@@ -106,3 +106,15 @@ func TestCompareReportsKeepUsersTextAsText(t *testing.T) {
 		"| `a` | 1 | 0 | `` <img src=x> `a\\|b\\\u2060\\| ⏎ # @all [x](http://x) [2J `` | `right` | `wrong` |\n")
 	Equal(t, len(markdown) < 65_536, true)
 }
+
+func TestCompareRefusesFilesThatItWouldPairWrongly(t *testing.T) {
+	u := newCompareUser(t, map[string]string{
+		"old.csv": "id,input,score\n1,a,0\n2,b,0\n3,c,1\n", "shifted.csv": "id,input,score\n1,c,1\n2,a,0\n3,b,1\n", "wide.csv": "id,old,new\n1,0,1\n2,1,1\n",
+	})
+	Contains(t, u.compare(1, "old.csv shifted.csv").Stderr, "under another id")
+	Contains(t, u.compare(4, "old.csv shifted.csv --column id=input").Stdout, "1 won, 2 tied")
+	const advice = "--column baseline_utility=OLD --column candidate_utility=NEW"
+	Contains(t, u.compare(1, "wide.csv").Stderr, advice)
+	Contains(t, u.compare(1, "wide.csv wide.csv --metric old,new").Stderr, advice)
+	Contains(t, u.compare(4, "wide.csv --column baseline_utility=old --column candidate_utility=new").Stdout, "1 won, 1 tied")
+}

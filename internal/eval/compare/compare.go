@@ -81,6 +81,8 @@ type Result struct {
 	ExitCode int `json:"-"`
 	// WithoutMissing is the verdict on the measured scores alone.
 	WithoutMissing Verdict `json:"-"`
+	// Damage is why an undecided result does not pass, though that was allowed.
+	Damage string `json:"-"`
 	// CloseToBest says that the best candidate was not shown to beat this one.
 	CloseToBest bool `json:"-"`
 
@@ -141,8 +143,16 @@ func (o Options) judge(old, candidate *Arm) (r *Result, err error) {
 	switch {
 	case r.Verdict == Worse || r.WorseSlices() != nil:
 		r.ExitCode = 3
-	case r.Verdict == Undecided && (!o.AllowUndecided || newLacksMore):
+	case r.Verdict != Undecided:
+	case !o.AllowUndecided:
 		r.ExitCode = 4
+	// Damaged results are undecided whatever the change did, so they must not pass for that.
+	case newLacksMore:
+		r.ExitCode, r.Damage = 4, "more is missing from the new results than from the old"
+	case r.WithoutMissing == Worse:
+		r.ExitCode, r.Damage = 4, "the cases that were measured are worse"
+	case r.MissingOld+r.OnlyNew > r.Cases:
+		r.ExitCode, r.Damage = 4, "the old results have no score for most of the cases"
 	}
 	return r, err
 }

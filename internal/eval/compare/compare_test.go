@@ -66,6 +66,8 @@ func TestVerdictsAndExitCodes(t *testing.T) {
 		{o{}, times(4, "0000000000"), times(4, "1111111111"), "undecided 4"},
 		{o{AllowUndecided: true}, "1 1 E", "1 E 1", "undecided 0"},
 		{o{AllowUndecided: true}, "1 1 1", "1 1 -", "undecided 4"},
+		{o{AllowUndecided: true}, times(8, "E") + times(20, "1"), times(20, "1") + times(8, "0"), "undecided 4"},
+		{o{AllowUndecided: true}, "1 1", "1 1 0 0 0", "undecided 4"},
 		{o{AllowUndecided: true, IgnoreMissing: true}, "11 11", "11 1E", "undecided 4"},
 		// Five losses would be worse at the whole delta, and six are at half of it.
 		{o{Slice: "kind"}, times(30, "a:0") + times(5, "b:1"), times(30, "1") + times(5, "0"), "better 0"},

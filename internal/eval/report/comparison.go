@@ -153,12 +153,19 @@ func (c Comparison) meaning(r *compare.Result) string {
 	case compare.NoWorse:
 		return fmt.Sprintf("All of that range is above -%s, the loss that is tolerated.", number(c.NoWorseThan))
 	}
-	const open = "That range includes zero"
+	open := "That range includes zero"
+	if c.NoWorseThan > 0 {
+		open += fmt.Sprintf(" and reaches past -%s, the loss that is tolerated", number(c.NoWorseThan))
+	}
 	switch {
+	case c.NoWorseThan > 0 && r.CasesNeeded > 0 && r.WithoutMissing == compare.Undecided:
+		return fmt.Sprintf("%s. It would take about %d cases to decide.", open, r.CasesNeeded)
+	case c.NoWorseThan > 0:
+		return open + "."
 	case r.WithoutMissing != compare.Undecided:
 		return open + "."
 	case r.CasesNeeded == 0:
-		return open + ", and next to no change was seen. More cases would narrow it, and --no-worse-than accepts a result that is shown to lose little."
+		return open + ", and next to no change was seen. A larger set of cases would narrow it, and --no-worse-than accepts a result that is shown to lose little."
 	}
 	return fmt.Sprintf("%s, so the difference may be luck. About %d cases in all would decide a change of this size.", open, r.CasesNeeded)
 }
@@ -183,8 +190,8 @@ func (c Comparison) notices(r *compare.Result) (notices []string) {
 		}
 		notices = append(notices, text)
 	}
-	if c.AllowUndecided && r.ExitCode == 4 {
-		notices = append(notices, "--allow-undecided does not apply, because more is missing from the new results than from the old.")
+	if r.Damage != "" {
+		notices = append(notices, "--allow-undecided does not apply, because "+r.Damage+".")
 	}
 	if r.OnlyNew > 0 {
 		notices = append(notices, fmt.Sprintf("Left out: %s that only the new results have.", count(r.OnlyNew, "case")))

@@ -36,6 +36,9 @@ func (o Options) ReadArms(paths []string) (arms []*compare.Arm, notes []string, 
 		}
 		arms = append(arms, &s.Arm)
 	}
+	if err := refuseMispairing(arms); err != nil {
+		return nil, nil, err
+	}
 	r.noteDoubts(arms)
 	return arms, r.notes, nil
 }
@@ -105,7 +108,8 @@ func (r *armReader) readAlone(path string) ([]*side, error) {
 	arms := t.split()
 	switch {
 	case len(arms) == 1:
-		return nil, fmt.Errorf("%s holds the results of one prompt or model: give the old file and the new one", path)
+		return nil, fmt.Errorf("%s holds the results of one prompt or model: give the old file and the new one. "+
+			"If it has a column for each side, name them with --column baseline_utility=OLD --column candidate_utility=NEW", path)
 	case len(arms) > maxArms:
 		return nil, choosePrompts(arms, fmt.Sprint("at most ", maxArms))
 	}
@@ -122,6 +126,9 @@ func (r *armReader) readPrompts(arms []*table) ([]*side, error) {
 func (r *armReader) readEach(paths []string) ([]*side, error) {
 	if i := slices.Index(paths, "-"); i >= 0 && slices.Contains(paths[i+1:], "-") {
 		return nil, errors.New("only one file can be standard input")
+	}
+	if scores := r.Metric + r.Columns[fieldScore]; paths[0] == paths[1] && strings.Contains(scores, ",") {
+		return nil, fmt.Errorf("%q would give both sides the first of those columns: give %s once, with --column baseline_utility=OLD --column candidate_utility=NEW", scores, paths[0])
 	}
 	return r.readSides(len(paths), func(i int) (*table, string, error) {
 		t, err := r.open(paths[i])
@@ -162,6 +169,29 @@ func (r *armReader) readSides(count int, open func(i int) (t *table, name string
 		}
 	}
 	return sides, nil
+}
+
+// refuseMispairing refuses a candidate most of whose inputs the old arm has under other ids, as when ids are line numbers.
+func refuseMispairing(arms []*compare.Arm) error {
+	type placed struct{ id, input string }
+	inputs, same := map[string]bool{}, map[placed]bool{}
+	for _, row := range arms[0].Rows {
+		if row.Input != "" && !strings.HasSuffix(row.Input, ellipsis) {
+			inputs[row.Input], same[placed{row.ID, row.Input}], same[placed{id: row.ID}] = true, true, true
+		}
+	}
+	for _, arm := range arms[1:] {
+		moved := 0
+		for _, row := range arm.Rows {
+			if inputs[row.Input] && same[placed{id: row.ID}] && !same[placed{row.ID, row.Input}] {
+				moved++
+			}
+		}
+		if moved > len(arm.Rows)/2 {
+			return fmt.Errorf("%d rows of %s have an input that %s has under another id: pair the cases by a column that names them, with --column id=NAME", moved, arm.Name, arms[0].Name)
+		}
+	}
+	return nil
 }
 
 // noteDoubts points out what may make a pairing unsound, and cannot be known from the files.
