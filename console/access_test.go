@@ -159,7 +159,7 @@ func TestRunPageSaysWhatItsButtonsDid(t *testing.T) {
 	v, l := visitorOf(s.Client), begin(s.Client, "refund", Object{})
 	path := "/ui/runs/" + l.Text("run_id")
 	l.Append(Object{"kind": "wait", "wait": Object{"key": "w", "event": "paid"}}).Want(200)
-	Contains(t, string(v.send("POST", path+"/events", url.Values{"name": {"payed"}}).Want(200).Body), "The event is stored", "<b>paid</b>")
+	Contains(t, string(v.send("POST", path+"/events", url.Values{"name": {"settled"}}).Want(200).Body), "The event is stored", "<b>paid</b>")
 	Contains(t, string(v.send("POST", path+"/events", url.Values{"name": {"paid"}, "payload": {"{oops"}}).Want(400).Body), "is not JSON", "{oops")
 	l.Call("fail", Object{"error": Object{"message": "down"}, "retryable": false}).Want(200)
 	twice := url.Values{"idempotency_key": {"form"}}

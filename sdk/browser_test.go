@@ -18,14 +18,14 @@ func TestPageOnAnotherOriginShowsEveryChunkOnceThoughFrontendsAreKilled(t *testi
 	s := NewWorking(t)
 	// The test feeds the model's step its words. "fail" ends the try, and "end" the step.
 	words := make(chan string, 1000)
-	speak := func(ctx context.Context) (any, error) {
+	speak := func(ctx context.Context) error {
 		for {
 			select {
 			case <-ctx.Done():
-				return nil, ctx.Err()
+				return ctx.Err()
 			case word := <-words:
 				if word == "end" || word == "fail" {
-					return nil, map[string]error{"fail": errors.New("down")}[word]
+					return map[string]error{"fail": errors.New("down")}[word]
 				}
 				_ = tenure.Write(ctx, word)
 			}
@@ -39,7 +39,7 @@ func TestPageOnAnotherOriginShowsEveryChunkOnceThoughFrontendsAreKilled(t *testi
 			}](ctx, "approve", said)
 			return nil, errors.Join(err, tenure.Write(ctx, fmt.Sprint("approved: ", answer.Approved)))
 		}
-		_, err := tenure.Step(ctx, "model", speak)
+		_, err := tenure.Step(ctx, "model", func(ctx context.Context) (any, error) { return nil, speak(ctx) })
 		if err == nil {
 			said, err = tenure.WaitForEvent[string](ctx, "message", "message")
 		}

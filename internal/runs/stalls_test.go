@@ -188,10 +188,15 @@ func TestOneTenantsJobsTakeOnlyItsShareOfAWorker(t *testing.T) {
 	for range 5 {
 		long = append(long, s.Start("countdown", Object{"steps": 10000, "step_ms": 200}))
 	}
+	threeRunBeside := func(held int) {
+		want := append(slices.Repeat([]string{"limit"}, held), "null", "null", "null")
+		Eventually(t, fmt.Sprint("three run and ", held, " are held"), func() bool {
+			return slices.Equal(slices.Sorted(slices.Values(s.Do("GET /v1/runs", nil).Each("items", "queued_reason"))), want)
+		})
+	}
+	threeRunBeside(2) // Until then a short job could get a slot first.
 	last := s.Start("echo", nil)
-	Eventually(t, "three run and three are held", func() bool {
-		return slices.Equal(slices.Sorted(slices.Values(s.Do("GET /v1/runs", nil).Each("items", "queued_reason"))), []string{"limit", "limit", "limit", "null", "null", "null"})
-	})
+	threeRunBeside(3)
 	other := s.As("other", "x", "*")
 	other.Ended(other.Start("echo", nil), "succeeded")
 	for _, id := range long {

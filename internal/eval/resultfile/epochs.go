@@ -18,9 +18,10 @@ var armColumns = []string{
 // refuseMixedRuns checks that the rows of each id are its epochs.
 func (t *table) refuseMixedRuns(ids []string, epochKey string, epochNamed bool) error {
 	var keys []string
-	if t.format == lmEval {
+	switch t.format {
+	case lmEval:
 		keys = []string{toolKey + "folder", toolKey + "run", toolKey + "filter"}
-	} else if t.format == "" {
+	case "":
 		keys = slices.DeleteFunc(t.present(armColumns), func(key string) bool { return epochNamed && key == epochKey })
 	}
 	firsts, epochs := make(map[string]row, len(ids)), map[[2]string]place{}

@@ -179,7 +179,8 @@ func TestPromptfooTestsWithTheSameVariablesAreRepeatsUnlessDescribedApart(t *tes
 	Contains(t, arm(options{}, file(t, "a.jsonl", line("x", 0)+line("y", 1))), `x: q={"a":2,"b":1} = 0`, `y: q={"a":2,"b":1} = 1`)
 }
 
-func lmEvalLine(id int, filter, metrics string) string {
+func lmEvalLine(filter, metrics string) string {
+	const id = 0
 	var names []string
 	for metric := range strings.SplitSeq(metrics, ",") {
 		name, _, _ := strings.Cut(metric, ":")
@@ -189,7 +190,7 @@ func lmEvalLine(id int, filter, metrics string) string {
 }
 
 func TestLMEvalNeedsItsFilterAndMetricSettled(t *testing.T) {
-	gsm := lmEvalLine(0, "strict", `"exact_match":0.0`) + lmEvalLine(0, "flexible", `"exact_match":1.0`)
+	gsm := lmEvalLine("strict", `"exact_match":0.0`) + lmEvalLine("flexible", `"exact_match":1.0`)
 	path := file(t, "a.jsonl", gsm)
 	Contains(t, arm(options{}, path), "for each filter", "--where filter=flexible\n  --where filter=strict")
 	Contains(t, arm(options{Where: where("filter", "loose")}, path), `no row whose filter is "loose"`, "--where filter=strict")
@@ -202,7 +203,7 @@ func TestLMEvalNeedsItsFilterAndMetricSettled(t *testing.T) {
 	}
 	Contains(t, arm(options{}, folder), "no samples_*.jsonl")
 	write("samples_gsm8k_2026-01-02T03-04-05.678.jsonl", gsm)
-	write("samples_arc_easy_2026-01-02T03-04-05.678.jsonl", lmEvalLine(0, "none", `"acc":1,"acc_norm":0`))
+	write("samples_arc_easy_2026-01-02T03-04-05.678.jsonl", lmEvalLine("none", `"acc":1,"acc_norm":0`))
 	write("results_2026-01-02T03-04-05.678.json", `{"results":{},"configs":{}}`)
 	o := options{Where: where("filter", "none", "strict"), Slice: "task"}
 	Contains(t, arm(o, folder), "--metric acc\n  --metric acc_norm\n  --metric exact_match")

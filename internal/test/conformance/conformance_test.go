@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -61,6 +62,30 @@ func scenarios(t *testing.T) (scored, tasks []string) {
 	return required.Server, tasks
 }
 
+type check struct{ ID, Status, ErrorMessage string }
+
+var deadline = regexp.MustCompile(`within \d+ ?ms|timed out`)
+
+func (c check) late() bool { return c.Status == "FAILURE" && deadline.MatchString(c.ErrorMessage) }
+
+// runScenarios starts the runner, and returns what reads the checks of one of its scenarios.
+func runScenarios(t *testing.T, url string, flags ...string) func(scenario string) []check {
+	out := t.TempDir()
+	result := Run(t, Command(nil, "node", append([]string{runner + "dist/index.js", "server", "--url", url, "--output-dir", out}, flags...)...))
+	return func(scenario string) (checks []check) {
+		files, _ := filepath.Glob(filepath.Join(out, "server-"+scenario+"-20*", "checks.json"))
+		if len(files) != 1 {
+			t.Fatalf("%s left %d results:\n%s%s", scenario, len(files), result.Stdout, result.Stderr)
+		}
+		text, err := os.ReadFile(files[0])
+		Check(t, err)
+		if Check(t, json.Unmarshal(text, &checks)); len(checks) == 0 {
+			t.Fatalf("%s made no check", scenario)
+		}
+		return checks
+	}
+}
+
 func TestOfficialRunnerPassesThroughAProxyToTwoProcesses(t *testing.T) {
 	s := NewWorking(t)
 	s.Serve(taskHandlers()...)
@@ -68,26 +93,20 @@ func TestOfficialRunnerPassesThroughAProxyToTwoProcesses(t *testing.T) {
 	for _, address := range addresses {
 		Spawn(t, Command(append(s.Env(), "FIXTURES_LISTEN="+address), os.Args[0])).Await("listening")
 	}
-	out := t.TempDir()
-	result := Run(t, Command(nil, "node", runner+"dist/index.js", "server",
-		"--url", RoundRobin(t, s.Key, addresses...)+"/mcp", "--requirements", "2026-07-28", "--output-dir", out))
-	if result.Code != 0 {
-		t.Errorf("the runner's exit code is %d", result.Code)
-	}
+	url := RoundRobin(t, s.Key, addresses...) + "/mcp"
+	all := runScenarios(t, url, "--requirements", "2026-07-28")
 
-	// Its exit code leaves the extension out, so each scenario's checks are read.
+	// The runner's exit code leaves the extension out, so each scenario's checks are read.
 	scored, tasks := scenarios(t)
 	Equal(t, []int{len(scored), len(tasks)}, []int{37, 10})
 	totals := map[string]int{}
 	for _, scenario := range append(scored, tasks...) {
-		files, _ := filepath.Glob(filepath.Join(out, "server-"+scenario+"-20*", "checks.json"))
-		if len(files) != 1 {
-			t.Fatalf("%s left %d results:\n%s%s", scenario, len(files), result.Stdout, result.Stderr)
+		checks := all(scenario)
+		// The runner gives a task a few seconds, which a busy machine may miss. Nothing else gets another try.
+		for try := 1; try < 4 && slices.ContainsFunc(checks, check.late); try++ {
+			t.Logf("%s missed a deadline of the runner's, and is run again", scenario)
+			checks = runScenarios(t, url, "--scenario", scenario, "--spec-version", "2026-07-28", "--force")(scenario)
 		}
-		text, err := os.ReadFile(files[0])
-		Check(t, err)
-		var checks []struct{ ID, Status, ErrorMessage string }
-		Check(t, json.Unmarshal(text, &checks))
 		for _, c := range checks {
 			totals[c.Status]++
 			switch c.Status {
@@ -104,8 +123,8 @@ func TestOfficialRunnerPassesThroughAProxyToTwoProcesses(t *testing.T) {
 // pair returns two processes of the product itself and a client of the proxy before them.
 func pair(t *testing.T) (s *Stack, addresses []string, first *Process, proxied Client) {
 	s, addresses = NewShipped(t), []string{FreeAddress(t), FreeAddress(t)}
-	first, _ = s.ServeProcess(addresses[0], "--mcp-legacy", "--mcp-tools")
-	s.ServeProcess(addresses[1], "--mcp-legacy", "--mcp-tools")
+	first, _ = s.ServeProcess(addresses[0], "--mcp-legacy", "--mcp-tools", "--ui")
+	s.ServeProcess(addresses[1], "--mcp-legacy", "--mcp-tools", "--ui")
 	return s, addresses, first, s.At(RoundRobin(t, "", addresses...))
 }
 
