@@ -32,7 +32,7 @@ func FuzzImport(f *testing.F) {
 
 // FuzzArms holds that whatever is read, in any format, can be compared with itself and ties.
 func FuzzArms(f *testing.F) {
-	for _, text := range []string{inspectLog, promptfooV2, promptfooV3, promptfooSheet, lmEvalLine(0, "none", `"acc":1`), "id,score\na,1\na,0\n"} {
+	for _, text := range []string{inspectLog, promptfooV2, promptfooV3, promptfooSheet, lmEvalLine("none", `"acc":1`), "id,score\na,1\na,0\n"} {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
