@@ -153,20 +153,24 @@ func TestJournalScenarios(t *testing.T) {
 			}
 			all.Go(func() {
 				t.Run(scenario.Name, func(t *testing.T) {
-					p := play{Stack: new(*s), log: newEffectLog(t), seen: seen, worker: worker}
+					p := play{Stack: new(*s), seen: seen, worker: worker}
 					p.T = t
-					start := Object{"handler": scenario.Name, "input": Object{"log": p.log}}
+					start := Object{"handler": scenario.Name}
 					if scenario.Key != "" {
 						start["key"] = scenario.Key
 					}
-					p.id = p.Do("POST /v1/runs", start).Want(202).Text("id")
 					defer func() {
 						if t.Failed() {
 							t.Logf("%s\n%s\neffects: %q\nhistory: %s", scenario.Holds, scenario.Handler, p.log.lines(), p.History(p.id))
 						}
 					}()
-					for _, a := range scenario.Script {
-						p.do(a)
+					for again := true; again; again = p.missedItsReplay() {
+						p.log = newEffectLog(t)
+						start["input"] = Object{"log": p.log}
+						p.id = p.Do("POST /v1/runs", start).Want(202).Text("id")
+						for _, a := range scenario.Script {
+							p.do(a)
+						}
 					}
 					p.check(scenario.Want)
 				})
@@ -187,11 +191,26 @@ type play struct {
 	log    effectLog
 	seen   *traffic
 	worker *Process
+	misses int
 }
 
 func (p *play) run() (run runs.Run) {
 	p.Run(p.id).Decode("", &run)
 	return run
+}
+
+// missedItsReplay waits for the run's end, and reports whether the sleep that was to cause a replay passed within one lease.
+// A busy worker may find it nearly over by the time that it would let the run go, and the scenario has then shown nothing.
+func (p *play) missedItsReplay() (missed bool) {
+	Eventually(p.T, "the run has ended", func() bool { return p.run().EndedAt != nil })
+	Check(p.T, p.DB.QueryRow(p.T.Context(), `
+		SELECT coalesce(bool_or(entry->>'type' = 'wait_ended' AND entry->>'key' = 'replay'), false)
+			AND NOT coalesce(bool_or(entry->>'type' = 'suspended' AND (entry->'keys')::jsonb ? 'replay'), false)
+		FROM run_history WHERE run_id = $1`, p.id).Scan(&missed))
+	if p.misses++; missed && p.misses == 10 {
+		p.T.Fatal("ten runs kept their lease through the sleep")
+	}
+	return missed
 }
 
 // until waits for a state of the run, which must not end first.

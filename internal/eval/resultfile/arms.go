@@ -127,9 +127,6 @@ func (r *armReader) readEach(paths []string) ([]*side, error) {
 	if i := slices.Index(paths, "-"); i >= 0 && slices.Contains(paths[i+1:], "-") {
 		return nil, errors.New("only one file can be standard input")
 	}
-	if scores := r.Metric + r.Columns[fieldScore]; paths[0] == paths[1] && strings.Contains(scores, ",") {
-		return nil, fmt.Errorf("%q would give both sides the first of those columns: give %s once, with --column baseline_utility=OLD --column candidate_utility=NEW", scores, paths[0])
-	}
 	return r.readSides(len(paths), func(i int) (*table, string, error) {
 		t, err := r.open(paths[i])
 		if err != nil {
@@ -137,6 +134,9 @@ func (r *armReader) readEach(paths []string) ([]*side, error) {
 		}
 		if arms := t.split(); len(arms) > 1 {
 			return nil, "", choosePrompts(arms, "one")
+		}
+		if scores := r.Metric + r.Columns[fieldScore]; t.format == "" && paths[0] == paths[1] && strings.Contains(scores, ",") {
+			return nil, "", fmt.Errorf("%q would give both sides the first of those columns: give %s once, with --column baseline_utility=OLD --column candidate_utility=NEW", scores, paths[0])
 		}
 		return t, paths[i], nil
 	})
