@@ -164,7 +164,8 @@ func TestJournalScenarios(t *testing.T) {
 							t.Logf("%s\n%s\neffects: %q\nhistory: %s", scenario.Holds, scenario.Handler, p.log.lines(), p.History(p.id))
 						}
 					}()
-					for again := true; again; again = p.missedItsReplay() {
+					// One with a script may have spent what a second run would need, such as a throttle.
+					for again := true; again; again = scenario.Script == nil && p.missedItsReplay() {
 						p.log = newEffectLog(t)
 						start["input"] = Object{"log": p.log}
 						p.id = p.Do("POST /v1/runs", start).Want(202).Text("id")
