@@ -26,7 +26,7 @@ func (t *txn) leaseEagerly(ctx context.Context) error {
 	// Once a run has been left for Temporal, so are those behind it.
 	var left []string
 	for _, r := range t.runs {
-		if !r.eager || !r.next().Ready || slices.Contains(left, r.TaskQueue) {
+		if !r.eager || !r.ready() || slices.Contains(left, r.TaskQueue) {
 			continue
 		}
 		slot := t.eagerSlot(ctx, r)

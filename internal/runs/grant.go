@@ -59,7 +59,7 @@ func (s *Service) Grant(ctx context.Context, work workflows.Work, taker Taker) (
 			return nil, err
 		}
 		r.catchUp()
-		wanted := work.Number > r.Fence && r.next().Ready && !taker.absent
+		wanted := work.Number > r.Fence && r.ready() && !taker.absent
 		r.raiseFence(work.Number)
 		switch {
 		case wanted && r.Journaled && !taker.Journal:

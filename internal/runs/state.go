@@ -51,6 +51,9 @@ func (r *state) busy() bool { return r.Status == Running }
 // due reports whether a run should be leased now, if its limits allow.
 func (r *state) due() bool { return r.Status == Queued && !r.Now.Before(r.NotBefore) }
 
+// ready reports whether a worker should take the run now.
+func (r *state) ready() bool { return r.due() && !r.AwaitingSlot }
+
 // heldBack reports whether only a limit keeps the run from being leased.
 func (r *state) heldBack() bool { return r.due() && r.AwaitingSlot }
 
@@ -354,7 +357,7 @@ func (r *state) next() workflows.Next {
 		return n
 	}
 	due := []*time.Time{r.timeLimit(), r.leaseEnd(), firstUntil(r.Waits)}
-	if n.Ready = r.due() && !r.AwaitingSlot; r.Status == Queued && !r.due() {
+	if n.Ready = r.ready(); r.Status == Queued && !r.due() {
 		due = append(due, &r.NotBefore)
 	}
 	for _, at := range due {
