@@ -102,8 +102,7 @@ func assemble(ctx context.Context, settings Settings, log *slog.Logger) (s *Serv
 	}
 	draining := make(chan struct{})
 	s.draining, s.drain = draining, sync.OnceFunc(func() { close(draining) })
-	schemas := userschema.NewChecker(settings.Limits.SchemaBytes)
-	s.registry.OnProcessors = schemas.OnShare
+	schemas := userschema.NewChecker(settings.Limits.SchemaBytes, s.registry.Processors)
 	s.Keys = keys.New(s.db)
 	s.handlers = handlers.New(handlers.Config{
 		BuiltIn: registrations(s.examples()), Replace: settings.ReplaceHandlers, TaskQueues: settings.TaskQueues,

@@ -1,7 +1,6 @@
 package op
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -12,13 +11,14 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/tenure/tenure/internal/op/limits"
+	"github.com/tenure/tenure/internal/platform/quota"
 )
 
 // Registry holds every operation and the models that they share.
 type Registry struct {
 	Limits limits.Limits
-	// OnProcessors, if set, runs slow work when the tenant's share of the processors has room.
-	OnProcessors func(ctx context.Context, tenant string, work func() error) error
+	// Processors is for all slow work of the process, such as decoding a large body.
+	Processors quota.Processors
 
 	operations []*Operation
 	byID       map[string]*Operation
@@ -32,7 +32,7 @@ type Registry struct {
 
 // NewRegistry returns an empty registry.
 func NewRegistry(l limits.Limits, log *slog.Logger) *Registry {
-	return &Registry{Limits: l, byID: map[string]*Operation{}, models: newModels(), log: log, budgets: newBudgets(l)}
+	return &Registry{Limits: l, Processors: quota.NewProcessors(), byID: map[string]*Operation{}, models: newModels(), log: log, budgets: newBudgets(l)}
 }
 
 // Add checks the declarations and derives their schemas.

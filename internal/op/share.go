@@ -146,14 +146,10 @@ const slowBodyBytes = 256 << 10
 
 // decodeOnShare is decode, which for a large body waits for the tenant's share of the processors. A lease call does not wait.
 func (r *Registry) decodeOnShare(ctx context.Context, o *Operation, req Request) (in any, err error) {
-	if len(req.Body) < slowBodyBytes || o.KeepsLease() || r.OnProcessors == nil {
+	if len(req.Body) < slowBodyBytes || o.KeepsLease() {
 		return r.decode(o, req)
 	}
-	waited := r.OnProcessors(ctx, quota.ClaimantOf(ctx).Tenant, func() error {
-		in, err = r.decode(o, req)
-		return nil
-	})
-	if waited != nil {
+	if r.Processors.Run(ctx, quota.ClaimantOf(ctx).Tenant, func() { in, err = r.decode(o, req) }) != nil {
 		return nil, ShareFull("processors")
 	}
 	return in, err

@@ -6,8 +6,11 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/grpc/codes"
+
 	. "github.com/tenure/tenure/internal/test/testkit"
 	tenure "github.com/tenure/tenure/sdk/go"
+	"github.com/tenure/tenure/server"
 )
 
 type childCall struct {
@@ -141,4 +144,30 @@ func TestHandlerThatStartsItselfIsStopped(t *testing.T) {
 		return tenure.Child[any](ctx, "again", "endless", nil)
 	}))
 	Contains(t, s.Ended(s.Start("endless", nil), "failed").Text("error.message"), "more than 16 runs deep")
+}
+
+func TestTreeOfRunsIsBounded(t *testing.T) {
+	t.Parallel()
+	s := NewWorking(t, func(s *server.Settings) { s.Limits.TreeRuns = 3 })
+	s.Serve(tenure.NewHandler("deep", tenure.Options{MaxAttempts: 1}, func(ctx *tenure.Context, _ any) (any, error) {
+		return tenure.Child[any](ctx, "child", "deep", nil)
+	}))
+	Contains(t, s.Ended(s.Start("deep", nil), "failed").Text("error.message"), "3 open runs under it, which is the limit")
+	Equal(t, count(s, `SELECT count(*) FROM runs`), 4)
+}
+
+func TestLargeTreeIsCancelledInBatches(t *testing.T) {
+	t.Parallel()
+	link := NewTemporalLink(t)
+	s := NewWorking(t, link.Use)
+	s.Do("PUT /v1/handlers/manual", Object{}).Want(200)
+	id := s.Start("manual", nil)
+	held := s.LeaseWithJournal("manual")
+	link.Refuse(codes.PermissionDenied, "StartWorkflowExecution") // Cancelling needs nothing of Temporal.
+	held.Append(wait(Object{"key": "fan", "children": Object{"handler": "manual", "count": 130, "concurrency": 130, "inputs": make([]int, 130)}})).Want(200)
+	held.Call("park", Object{}).Want(200)
+	s.Do("POST /v1/runs/"+id+"/cancel", nil).Want(202)
+	Eventually(t, "all are cancelled", func() bool { return count(s, `SELECT count(*) FROM runs WHERE status = 'cancelled'`) == 131 })
+	// xmin is the transaction that last wrote a row.
+	Equal(t, count(s, `SELECT max(n) FROM (SELECT count(*) n FROM runs WHERE parent_id IS NOT NULL GROUP BY xmin::text) batches`), 100)
 }

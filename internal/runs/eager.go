@@ -69,7 +69,7 @@ func (t *txn) eagerSlot(ctx context.Context, r *state) *reservation {
 	if !t.outbox.keepingUp(r.Tenant) {
 		return nil
 	}
-	return t.matcher.reserve(ctx, r.TaskQueue, 0)
+	return t.matcher.reserve(ctx, r.TaskQueue, 0, 0)
 }
 
 // mayLeaseEagerly requires that no run is ahead in the queue, that the worker's credential

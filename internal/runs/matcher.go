@@ -172,20 +172,18 @@ type reservation struct {
 	over  bool
 }
 
-// reserve takes a free slot of a queue, and waits for one for as long as given.
-func (m *matcher) reserve(ctx context.Context, name string, wait time.Duration) *reservation {
-	var limit <-chan time.Time
-	for {
+// reserve takes a free slot of a queue, and waits up to wait for one.
+// It gives up early if none comes free, even for another caller, within patience.
+func (m *matcher) reserve(ctx context.Context, name string, wait, patience time.Duration) *reservation {
+	for end := time.Now().Add(wait); ; {
 		slot, freed := m.tryReserve(name)
-		if slot != nil || freed == nil || wait <= 0 {
+		left := min(time.Until(end), patience)
+		if slot != nil || freed == nil || left <= 0 {
 			return slot
-		}
-		if limit == nil {
-			limit = time.After(wait)
 		}
 		select {
 		case <-freed:
-		case <-limit:
+		case <-time.After(left):
 			return nil
 		case <-ctx.Done():
 			return nil

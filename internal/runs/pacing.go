@@ -36,17 +36,15 @@ func (s *Service) awaitEagerSlot(ctx context.Context, tenant, name string) *rese
 	if !s.outbox.keepingUp(tenant) {
 		return nil
 	}
-	length := 0
-	if streak {
-		length = q.streak
-	}
-	var slot *reservation
+	wait, patience := repollTime, repollTime
 	if short {
-		// A worker's next poll may go to another frontend, or never come. Only a long streak shows that its polls come here.
-		slot = s.matcher.reserveWhilePolled(ctx, name, max(repollTime, time.Duration(length)*patiencePerLease))
-	} else {
-		slot = s.matcher.reserve(ctx, name, repollTime)
+		wait = longestEagerWait
 	}
+	if streak {
+		// A worker's next poll may go to another frontend, or never come. Only a long streak shows that its polls come here.
+		patience = max(patience, time.Duration(q.streak)*patiencePerLease)
+	}
+	slot := s.matcher.reserve(ctx, name, wait, patience)
 	if slot != nil {
 		// A poll does not count the slots that came free after it was made. The rest of a burst waits for the next, which does.
 		s.matcher.note(name, func(q *queue) {
@@ -57,25 +55,6 @@ func (s *Service) awaitEagerSlot(ctx context.Context, tenant, name string) *rese
 		})
 	}
 	return slot
-}
-
-// reserveWhilePolled waits for a slot, and gives up early if none comes free for that long, even for another start.
-func (m *matcher) reserveWhilePolled(ctx context.Context, name string, patience time.Duration) *reservation {
-	ctx, cancel := context.WithTimeout(ctx, longestEagerWait)
-	defer cancel()
-	for {
-		slot, freed := m.tryReserve(name)
-		if slot != nil || freed == nil {
-			return slot
-		}
-		select {
-		case <-freed:
-		case <-time.After(patience):
-			return nil
-		case <-ctx.Done():
-			return nil
-		}
-	}
 }
 
 // awaitEmptyQueue waits for the runs ahead only if workers have room for about that many, so that it is Temporal that they wait for.

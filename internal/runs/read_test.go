@@ -107,3 +107,31 @@ func TestLargeStepsAreListedInShortPages(t *testing.T) {
 	Equal(t, page.Each("items", "key"), []string{"0", "1", "2"})
 	Equal(t, s.Do("GET /v1/runs/"+id+"/checkpoints?cursor="+page.Text("next_cursor"), nil).Each("items", "key"), []string{"3", "nap"})
 }
+
+func TestIdleFollowersShareTheirQueries(t *testing.T) {
+	t.Parallel()
+	link := NewPostgresLink(t)
+	s := New(t, link.Use)
+	const followers = 50
+	for range followers {
+		_, err := follow(s.Client, s.Start("echo", nil), "history").Read(make([]byte, 1))
+		Check(t, err)
+	}
+	Eventually(t, "a second passes with fewer queries than half the followers", func() bool {
+		before := link.Trips()
+		time.Sleep(time.Second)
+		return link.Trips()-before < followers/2
+	})
+}
+
+func TestProgressAddsEverFewerHistoryEntries(t *testing.T) {
+	t.Parallel()
+	s, id, held := journaled(t)
+	began := time.Now()
+	for i := 1; i <= 100; i++ {
+		held.Call("heartbeat", Object{"progress": Object{"message": fmt.Sprint(i)}}).Want(200)
+	}
+	Equal(t, s.Run(id).Text("progress.message"), "100")
+	entries := strings.Count(s.History(id), "progress")
+	Equal(t, entries >= 32 && entries <= 32+int(time.Since(began).Seconds()), true)
+}

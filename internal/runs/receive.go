@@ -42,7 +42,8 @@ func (m *matcher) receive(ctx context.Context, q *queue) {
 	var slot *reservation
 	switch {
 	case task != nil:
-		slot = m.reserve(ctx, q.name, keepFor(task))
+		wait := keepFor(task)
+		slot = m.reserve(ctx, q.name, wait, wait)
 	case err != nil && ctx.Err() == nil:
 		m.log.Debug("polling Temporal failed", "queue", q.name, "error", err)
 		m.outbox.noteOutcome(err)

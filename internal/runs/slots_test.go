@@ -9,6 +9,7 @@ import (
 	"time"
 
 	. "github.com/tenure/tenure/internal/test/testkit"
+	"github.com/tenure/tenure/server"
 )
 
 func limited(c Client, handler string, limits ...Object) {
@@ -172,4 +173,28 @@ func TestThrottleSpacesRunsByTheirCostsOverTwoFrontends(t *testing.T) {
 	for i := 1; i < len(times); i++ {
 		Equal(t, times[i].Sub(times[i-1]), 2*time.Hour)
 	}
+}
+
+func TestOneTenantsJobsTakeOnlyItsShareOfAWorker(t *testing.T) {
+	t.Parallel()
+	s := NewWorking(t, func(s *server.Settings) { s.Concurrency, s.DrainTimeout = 4, 0 })
+	var long []string
+	for range 5 {
+		long = append(long, s.Start("countdown", Object{"steps": 10000, "step_ms": 200}))
+	}
+	threeRunBeside := func(held int) {
+		want := append(slices.Repeat([]string{"limit"}, held), "null", "null", "null")
+		Eventually(t, fmt.Sprint("three run and ", held, " are held"), func() bool {
+			return slices.Equal(slices.Sorted(slices.Values(s.Do("GET /v1/runs", nil).Each("items", "queued_reason"))), want)
+		})
+	}
+	threeRunBeside(2) // Until then a short job could get a slot first.
+	last := s.Start("echo", nil)
+	threeRunBeside(3)
+	other := s.As("other", "x", "*")
+	other.Ended(other.Start("echo", nil), "succeeded")
+	for _, id := range long {
+		s.Do("POST /v1/runs/"+id+"/cancel", nil).Want(202)
+	}
+	s.Ended(last, "succeeded")
 }

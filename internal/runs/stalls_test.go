@@ -3,10 +3,8 @@ package runs_test
 import (
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"go.temporal.io/sdk/worker"
@@ -15,7 +13,6 @@ import (
 	"github.com/tenure/tenure/internal/runs"
 	"github.com/tenure/tenure/internal/runs/temporal"
 	. "github.com/tenure/tenure/internal/test/testkit"
-	tenure "github.com/tenure/tenure/sdk/go"
 	"github.com/tenure/tenure/server"
 )
 
@@ -118,32 +115,6 @@ func TestPostgresOutageLongerThanALeaseUsesNoAttempt(t *testing.T) {
 	Equal(t, s.Ended(id, "succeeded").Raw("attempt"), "1")
 }
 
-func TestTreeOfRunsIsBounded(t *testing.T) {
-	t.Parallel()
-	s := NewWorking(t, func(s *server.Settings) { s.Limits.TreeRuns = 3 })
-	s.Serve(tenure.NewHandler("deep", tenure.Options{MaxAttempts: 1}, func(ctx *tenure.Context, _ any) (any, error) {
-		return tenure.Child[any](ctx, "child", "deep", nil)
-	}))
-	Contains(t, s.Ended(s.Start("deep", nil), "failed").Text("error.message"), "3 open runs under it, which is the limit")
-	Equal(t, count(s, `SELECT count(*) FROM runs`), 4)
-}
-
-func TestLargeTreeIsCancelledInBatches(t *testing.T) {
-	t.Parallel()
-	link := NewTemporalLink(t)
-	s := NewWorking(t, link.Use)
-	s.Do("PUT /v1/handlers/manual", Object{}).Want(200)
-	id := s.Start("manual", nil)
-	held := s.LeaseWithJournal("manual")
-	link.Refuse(codes.PermissionDenied, "StartWorkflowExecution") // Cancelling needs nothing of Temporal.
-	held.Append(wait(Object{"key": "fan", "children": Object{"handler": "manual", "count": 130, "concurrency": 130, "inputs": make([]int, 130)}})).Want(200)
-	held.Call("park", Object{}).Want(200)
-	s.Do("POST /v1/runs/"+id+"/cancel", nil).Want(202)
-	Eventually(t, "all are cancelled", func() bool { return count(s, `SELECT count(*) FROM runs WHERE status = 'cancelled'`) == 131 })
-	// xmin is the transaction that last wrote a row.
-	Equal(t, count(s, `SELECT max(n) FROM (SELECT count(*) n FROM runs WHERE parent_id IS NOT NULL GROUP BY xmin::text) batches`), 100)
-}
-
 func TestReconcilerFindsLostWorkflowsAmongManyAndWithoutTemporalsIndex(t *testing.T) {
 	t.Parallel()
 	for _, index := range []codes.Code{codes.OK, codes.PermissionDenied} {
@@ -166,56 +137,4 @@ func TestReconcilerFindsLostWorkflowsAmongManyAndWithoutTemporalsIndex(t *testin
 		Equal(t, err != nil, index != codes.OK)
 		Equal(t, count(s, `SELECT count(DISTINCT run_id) FROM run_commands WHERE kind = 'start'`), 61)
 	}
-}
-
-func TestIdleFollowersShareTheirQueries(t *testing.T) {
-	t.Parallel()
-	link := NewPostgresLink(t)
-	s := New(t, link.Use)
-	const followers = 50
-	for range followers {
-		_, err := follow(s.Client, s.Start("echo", nil), "history").Read(make([]byte, 1))
-		Check(t, err)
-	}
-	Eventually(t, "a second passes with fewer queries than half the followers", func() bool {
-		before := link.Trips()
-		time.Sleep(time.Second)
-		return link.Trips()-before < followers/2
-	})
-}
-
-func TestProgressAddsEverFewerHistoryEntries(t *testing.T) {
-	t.Parallel()
-	s, id, held := journaled(t)
-	began := time.Now()
-	for i := 1; i <= 100; i++ {
-		held.Call("heartbeat", Object{"progress": Object{"message": fmt.Sprint(i)}}).Want(200)
-	}
-	Equal(t, s.Run(id).Text("progress.message"), "100")
-	entries := strings.Count(s.History(id), "progress")
-	Equal(t, entries >= 32 && entries <= 32+int(time.Since(began).Seconds()), true)
-}
-
-func TestOneTenantsJobsTakeOnlyItsShareOfAWorker(t *testing.T) {
-	t.Parallel()
-	s := NewWorking(t, func(s *server.Settings) { s.Concurrency, s.DrainTimeout = 4, 0 })
-	var long []string
-	for range 5 {
-		long = append(long, s.Start("countdown", Object{"steps": 10000, "step_ms": 200}))
-	}
-	threeRunBeside := func(held int) {
-		want := append(slices.Repeat([]string{"limit"}, held), "null", "null", "null")
-		Eventually(t, fmt.Sprint("three run and ", held, " are held"), func() bool {
-			return slices.Equal(slices.Sorted(slices.Values(s.Do("GET /v1/runs", nil).Each("items", "queued_reason"))), want)
-		})
-	}
-	threeRunBeside(2) // Until then a short job could get a slot first.
-	last := s.Start("echo", nil)
-	threeRunBeside(3)
-	other := s.As("other", "x", "*")
-	other.Ended(other.Start("echo", nil), "succeeded")
-	for _, id := range long {
-		s.Do("POST /v1/runs/"+id+"/cancel", nil).Want(202)
-	}
-	s.Ended(last, "succeeded")
 }

@@ -59,7 +59,7 @@ func workOf(t testing.TB, schema, value string) (int, error) {
 }
 
 func checkOnce(t testing.TB, schema, value string) error {
-	return NewChecker(64<<10).Direct(t.Context()).Check("input", []byte(schema), []byte(value))
+	return newChecker().Direct(t.Context()).Check("input", []byte(schema), []byte(value))
 }
 
 func wantRefusal(t *testing.T, err error, cause string) {
@@ -245,7 +245,7 @@ func TestCostlySchemasAreRefused(t *testing.T) {
 	t.Parallel()
 	for name, schema := range costlySchemas {
 		t.Run(name, func(t *testing.T) {
-			checks := NewChecker(64 << 10).Direct(t.Context())
+			checks := newChecker().Direct(t.Context())
 			if err := checks.Accept("input_schema", []byte(schema(1))); err != nil {
 				t.Error(err)
 			}
@@ -263,7 +263,7 @@ func TestLargeOrdinarySchemasAreAccepted(t *testing.T) {
 	t.Parallel()
 	flat := `{"properties":{` + joined(2400, `"p@":{"type":"string"}`) + `}}`
 	for _, schema := range []string{models, flat, `{"enum":[` + joined(8000, `"v@"`) + `]}`} {
-		if err := NewChecker(64<<10).Direct(t.Context()).Accept("schema", []byte(schema)); err != nil {
+		if err := newChecker().Direct(t.Context()).Accept("schema", []byte(schema)); err != nil {
 			t.Errorf("%.60s: %v", schema, err)
 		}
 	}
@@ -282,7 +282,7 @@ func TestCheckEndsWithItsContext(t *testing.T) {
 
 func TestSchemasInMemoryAreBounded(t *testing.T) {
 	t.Parallel()
-	checker := NewChecker(64 << 10)
+	checker := newChecker()
 	const schemas = 12
 	for i := range schemas {
 		if err := checker.Direct(t.Context()).Accept("schema", fmt.Appendf(nil, `{"pattern":"(?:ab){%d}"}`, 100_000+i)); err != nil {

@@ -159,8 +159,11 @@ func (s *Checks) do(c check) error {
 	return nil
 }
 
-func (s *Checks) slowly(c check) error {
-	return s.checker.OnShare(s.ctx, s.tenant, func() error { return s.fully(c) })
+func (s *Checks) slowly(c check) (verdict error) {
+	if err := s.checker.processors.Run(s.ctx, s.tenant, func() { verdict = s.fully(c) }); err != nil {
+		return err
+	}
+	return verdict
 }
 
 // allowance is what a value may take of the request's budget.

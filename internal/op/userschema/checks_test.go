@@ -18,6 +18,8 @@ var (
 	wrongAtEnd = []byte("[" + joined(50_000, "1") + `,"x"]`)
 )
 
+func newChecker() *Checker { return NewChecker(64<<10, quota.NewProcessors()) }
+
 // attempts runs a transaction that commits if work succeeds, and counts how often it began.
 func attempts(ctx context.Context, t *testing.T, c *Checker, work func(*Checks) error) (count int, err error) {
 	commits := 0
@@ -68,7 +70,7 @@ func TestOnlyQuickChecksAreDoneInATransaction(t *testing.T) {
 		}, 2, ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			count, err := attempts(t.Context(), t, NewChecker(64<<10), c.work)
+			count, err := attempts(t.Context(), t, newChecker(), c.work)
 			if c.cause != "" {
 				wantRefusal(t, err, c.cause)
 			}
@@ -83,7 +85,7 @@ func TestVerdictIsNotUsedForAnotherSchemaOrValue(t *testing.T) {
 	t.Parallel()
 	for _, second := range [][2][]byte{{[]byte(`{"items":{"type":"string"}}`), longList}, {numbers, wrongAtEnd}} {
 		now := [2][]byte{numbers, longList}
-		_, err := attempts(t.Context(), t, NewChecker(64<<10), func(s *Checks) error {
+		_, err := attempts(t.Context(), t, newChecker(), func(s *Checks) error {
 			defer func() { now = second }()
 			return s.Check("input", now[0], now[1])
 		})
@@ -94,7 +96,7 @@ func TestVerdictIsNotUsedForAnotherSchemaOrValue(t *testing.T) {
 func TestTransactionWhoseValueAlwaysChangesEnds(t *testing.T) {
 	t.Parallel()
 	value := string(longList)
-	count, err := attempts(t.Context(), t, NewChecker(64<<10), func(s *Checks) error {
+	count, err := attempts(t.Context(), t, newChecker(), func(s *Checks) error {
 		value += " "
 		return s.Check("input", numbers, []byte(value))
 	})
@@ -106,7 +108,7 @@ func TestTransactionWhoseValueAlwaysChangesEnds(t *testing.T) {
 func TestValuesOfOneRequestShareABudget(t *testing.T) {
 	t.Parallel()
 	schema, slow := []byte(`{"not":{"pattern":"^(?=(a+)+$)"}}`), []byte(`"`+strings.Repeat("a", 17)+`!"`)
-	checks := NewChecker(64 << 10).Direct(t.Context())
+	checks := newChecker().Direct(t.Context())
 	passed := 0
 	for passed < 1000 && checks.Check("input", schema, slow) == nil {
 		passed++
@@ -121,7 +123,7 @@ func TestValuesOfOneRequestShareABudget(t *testing.T) {
 
 func TestTenantThatUsesItsShareDelaysOnlyItsOwnSlowChecks(t *testing.T) {
 	t.Parallel()
-	c, busy := NewChecker(64<<10), quota.Claimant{Tenant: "busy"}
+	c, busy := newChecker(), quota.Claimant{Tenant: "busy"}
 	for c.processors.TryAcquire(busy, 1) {
 		defer c.processors.Release(busy, 1)
 	}

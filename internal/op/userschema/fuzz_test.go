@@ -31,7 +31,7 @@ func FuzzCheck(f *testing.F) {
 }
 
 func checkInTime(t *testing.T, schema, value string) {
-	checks := NewChecker(64 << 10).Direct(t.Context())
+	checks := newChecker().Direct(t.Context())
 	for _, step := range []func() error{
 		func() error { return checks.Accept("schema", []byte(schema)) },
 		func() error { return checks.Check("input", []byte(schema), []byte(value)) },

@@ -16,7 +16,7 @@ import (
 // Release 0.1.0 used the library's validator, so its verdicts and its words are the ones to keep.
 func TestVerdictsAndErrorsAreTheLibrarys(t *testing.T) {
 	t.Parallel()
-	checker := NewChecker(64 << 10)
+	checker := newChecker()
 	var fitted, refused int
 	for seed := range uint64(2500) {
 		g := newGenerator(seed)

@@ -6,9 +6,7 @@
 package userschema
 
 import (
-	"context"
 	"math"
-	"runtime"
 	"sync"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -16,16 +14,12 @@ import (
 	"github.com/tenure/tenure/internal/platform/quota"
 )
 
-const (
-	cacheBytes = 64 << 20
-	// maxSlowChecks bounds their memory on a machine of many cores.
-	maxSlowChecks = 6
-)
+const cacheBytes = 64 << 20
 
 // Checker is what the checks of all requests share.
 type Checker struct {
 	maxBytes   int
-	processors *quota.Budget
+	processors quota.Processors
 
 	mu          sync.Mutex
 	cache       *simplelru.LRU[string, *compiled]
@@ -33,9 +27,8 @@ type Checker struct {
 }
 
 // NewChecker returns a checker of schemas of at most maxBytes.
-func NewChecker(maxBytes int) *Checker {
-	slots := min(max(runtime.GOMAXPROCS(0), 2), maxSlowChecks)
-	c := &Checker{maxBytes: maxBytes, processors: quota.New(quota.Size{Total: int64(slots), Factor: 1})}
+func NewChecker(maxBytes int, processors quota.Processors) *Checker {
+	c := &Checker{maxBytes: maxBytes, processors: processors}
 	// It fails only for a size below 1.
 	c.cache, _ = simplelru.NewLRU(math.MaxInt, func(_ string, s *compiled) { c.cachedBytes -= s.bytes })
 	return c
@@ -56,15 +49,4 @@ func (c *Checker) keep(schema []byte, s *compiled) {
 	for c.cachedBytes += s.bytes; c.cachedBytes > cacheBytes; {
 		c.cache.RemoveOldest()
 	}
-}
-
-// OnShare runs slow work when the tenant's share of the processors has room.
-func (c *Checker) OnShare(ctx context.Context, name string, work func() error) error {
-	// A worker's results get no share of their own, or one tenant could take two.
-	tenant := quota.Claimant{Tenant: name}
-	if err := c.processors.Acquire(ctx, tenant, 1); err != nil {
-		return err
-	}
-	defer c.processors.Release(tenant, 1)
-	return work()
 }
