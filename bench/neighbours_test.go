@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -34,33 +35,46 @@ func BenchmarkNeighbours(b *testing.B) {
 		{"child-tree", childTree, largeStep},
 	} {
 		b.Run(kind.name, func(b *testing.B) {
-			s := New(b, WithTemporal(b))
-			s.WorkerProcess()
-			frontend, c := s.ServeProcess(FreeAddress(b))
-			timed := kind.timed(c.With(s.NewKey("good", "admin", "*")))
-			timesDuring(b, timed, *window/2)
-			quiet := timesDuring(b, timed, *window)
-
-			n := newNeighbour(c)
-			defer n.stop()
-			probes := probeReady(n.ctx, c)
-			kind.start(n)
-			time.Sleep(*window / 2)
-			beside := timesDuring(b, timed, 2**window)
-			n.stop()
-
-			b.Logf("%d runs, and the neighbour's answers by status: %v", len(beside), n.statuses)
-			figures := map[string]float64{
-				"quiet-ms": quiet[len(quiet)/2], "beside-ms": beside[len(beside)/2], "slowest-ms": slices.Max(beside),
-				"not-ready": float64(<-probes), "peak-MB": residentMB(b, frontend, "VmHWM"),
+			var ratios []float64
+			for round := range *rounds {
+				b.Run(fmt.Sprint(round+1), func(b *testing.B) { ratios = append(ratios, besideNeighbour(b, kind.start, kind.timed)) })
 			}
-			figures["ratio"] = figures["beside-ms"] / figures["quiet-ms"]
-			report(b, figures)
-			if figures["ratio"] > 3 || figures["not-ready"] > 0 || figures["peak-MB"] >= 512 {
-				b.Errorf("the targets are a ratio within 3, /ready always 200 and under 512 MB: %v", figures)
+			// A shared machine may slow down between a round's two halves.
+			if slices.Sort(ratios); len(ratios) > 0 && ratios[len(ratios)/2] > 3 {
+				b.Errorf("the median of the ratios %.1f is above 3", ratios)
 			}
 		})
 	}
+}
+
+// besideNeighbour is one round on new servers. It returns how many times longer the work takes beside the neighbour.
+func besideNeighbour(b *testing.B, start func(*neighbour), workOf func(Client) work) float64 {
+	s := New(b, WithTemporal(b))
+	s.WorkerProcess()
+	frontend, c := s.ServeProcess(FreeAddress(b))
+	timed := workOf(c.With(s.NewKey("good", "admin", "*")))
+	timesDuring(b, timed, *window/2)
+	quiet := timesDuring(b, timed, *window)
+
+	n := newNeighbour(c)
+	defer n.stop()
+	probes := probeReady(n.ctx, c)
+	start(n)
+	time.Sleep(*window / 2)
+	beside := timesDuring(b, timed, 2**window)
+	n.stop()
+
+	b.Logf("%d runs, and the neighbour's answers by status: %v", len(beside), n.statuses)
+	figures := map[string]float64{
+		"quiet-ms": quiet[len(quiet)/2], "beside-ms": beside[len(beside)/2], "slowest-ms": slices.Max(beside),
+		"not-ready": float64(<-probes), "peak-MB": residentMB(b, frontend, "VmHWM"),
+	}
+	figures["ratio"] = figures["beside-ms"] / figures["quiet-ms"]
+	report(b, figures)
+	if figures["not-ready"] > 0 || figures["peak-MB"] >= 512 {
+		b.Errorf("/ready must always be 200, and memory under 512 MB: %v", figures)
+	}
+	return figures["ratio"]
 }
 
 // timesDuring does w again and again, one at a time, and returns the milliseconds in order. Each must succeed.
