@@ -21,7 +21,8 @@ func Python(t testing.TB, env []string, args ...string) *exec.Cmd {
 	t.Helper()
 	dir, err := pythonProject()
 	Check(t, err)
-	env = append([]string{"PYTHONPATH=" + filepath.Join(dir, "site-packages"), "PYTHONPYCACHEPREFIX=" + Root(".tools", "pycache")}, env...)
+	// Nothing is written to the checkout. With PYTHONPYCACHEPREFIX, Python would also ignore what its installer compiled.
+	env = append([]string{"PYTHONPATH=" + filepath.Join(dir, "site-packages"), "PYTHONDONTWRITEBYTECODE=1"}, env...)
 	cmd := Command(env, python(), args...)
 	cmd.Dir = dir
 	return cmd
