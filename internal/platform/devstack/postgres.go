@@ -67,7 +67,10 @@ func StartPostgres(ctx context.Context, o Options) (*Postgres, error) {
 		// No server is running, as Start holds the lock. Postgres would refuse to start if the id in this file had been reused.
 		err := os.RemoveAll(filepath.Join(p.file(""), "postmaster.pid"))
 		cmd := exec.Command(filepath.Join(bin, "postgres"), "-D", p.file(""), "-h", "127.0.0.1", "-p", strconv.Itoa(p.state.Port),
-			"-c", "unix_socket_directories=", "-c", "max_connections=300", "-c", "fsync="+strconv.FormatBool(!o.Scratch))
+			"-c", "unix_socket_directories=", "-c", "max_connections=300")
+		if o.Scratch {
+			cmd.Args = append(cmd.Args, "-c", "fsync=off", "-c", "full_page_writes=off", "-c", "wal_init_zero=off")
+		}
 		return who.apply(cmd), err
 	}
 	p.ready = func(ctx context.Context) error {

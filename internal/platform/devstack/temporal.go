@@ -57,7 +57,9 @@ func StartTemporal(ctx context.Context, o Options, attributes ...string) (*Tempo
 		args = append(args, "--search-attribute", name+"=Keyword")
 	}
 	if o.Scratch {
-		args = append(args, "--headless", "--sqlite-pragma", "synchronous=OFF",
+		args = append(args, "--headless", "--sqlite-pragma", "synchronous=OFF", "--sqlite-pragma", "cache_size=-200000",
+			// Each test has queues of its own, and the server would keep metrics for every one.
+			"--dynamic-config-value", "metrics.breakdownByTaskQueue=false",
 			// Many tests use the server at once, and it would otherwise throttle their listings.
 			"--dynamic-config-value", "frontend.namespaceRPS.visibility=1000",
 			"--dynamic-config-value", "history.visibilityProcessorMaxPollRPS=1000",
