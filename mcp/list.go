@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/danielgtaylor/huma/v2"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -20,7 +21,8 @@ import (
 // tool is an operation that this endpoint offers.
 type tool struct {
 	*op.Operation
-	listing *sdk.Tool
+	// listing is written when it is first asked for, because writing them all is most of a server's start.
+	listing func() (*sdk.Tool, error)
 }
 
 func (e *endpoint) declareTools() error {
@@ -36,10 +38,7 @@ func (e *endpoint) declareTools() error {
 		if (o.MCP != op.Tool && !slices.ContainsFunc(e.Allow, names)) || (o.Stability == op.Preview && !e.Preview) {
 			continue
 		}
-		listing, err := e.describe(o, models)
-		if err != nil {
-			return err
-		}
+		listing := sync.OnceValues(func() (*sdk.Tool, error) { return e.describe(o, models) })
 		e.byName[o.ToolName()] = tool{o, listing}
 		e.tools = append(e.tools, tool{o, listing})
 	}
@@ -103,9 +102,14 @@ func (e *endpoint) listTools(ctx context.Context, r *sdk.ListToolsRequest) (sdk.
 	}
 	caller := authz.CallerFrom(ctx)
 	for _, t := range e.tools {
-		if t.Offers(caller) {
-			result.Tools = append(result.Tools, t.listing)
+		if !t.Offers(caller) {
+			continue
 		}
+		listing, err := t.listing()
+		if err != nil {
+			return nil, rpcError(ctx, e.Registry.Explain(ctx, err))
+		}
+		result.Tools = append(result.Tools, listing)
 	}
 	if e.Kind == Tools && e.Registry.Operation("await_run").Offers(caller) {
 		result.Tools = append(result.Tools, waitListing)
