@@ -60,7 +60,7 @@ func StartPostgres(ctx context.Context, o Options) (*Postgres, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := p.prepare(ctx, bin, who); err != nil {
+	if err := p.prepare(ctx, bin, who, o.Scratch); err != nil {
 		return nil, err
 	}
 	p.command = func() (*exec.Cmd, error) {
@@ -83,7 +83,7 @@ func StartPostgres(ctx context.Context, o Options) (*Postgres, error) {
 	return p, p.Start(ctx)
 }
 
-func (p *Postgres) prepare(ctx context.Context, bin string, who identity) error {
+func (p *Postgres) prepare(ctx context.Context, bin string, who identity, scratch bool) error {
 	lock, err := p.claim(ctx) // An orphan may hold the port.
 	if err != nil {
 		return err
@@ -107,8 +107,12 @@ func (p *Postgres) prepare(ctx context.Context, bin string, who identity) error 
 	if err := errors.Join(os.RemoveAll(fresh), os.Mkdir(fresh, 0o700), who.own(fresh), WriteFile(password, []byte(p.state.Password))); err != nil {
 		return err
 	}
+	auth := "scram-sha-256"
+	if scratch {
+		auth = "md5" // SCRAM is slow on purpose, and tests connect thousands of times. The password is random, so it cannot be guessed from its hash.
+	}
 	initdb := exec.CommandContext(ctx, filepath.Join(bin, "initdb"), "--pgdata", fresh, "--username", "tenure", "--pwfile", password,
-		"--auth", "scram-sha-256", "--encoding", "UTF8", "--locale", "C", "--no-sync")
+		"--auth", auth, "--encoding", "UTF8", "--locale", "C", "--no-sync")
 	if output, err := who.apply(initdb).CombinedOutput(); err != nil {
 		return fmt.Errorf("initdb: %w\n%s", err, output)
 	}

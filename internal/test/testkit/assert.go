@@ -36,13 +36,15 @@ func Contains(t testing.TB, text string, parts ...string) {
 	}
 }
 
-// Eventually waits for a state that nothing signals.
+// Eventually waits for a state that nothing signals. It looks less often as it waits, so as not to slow a busy machine further.
 func Eventually(t testing.TB, what string, reached func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !reached(); time.Sleep(25 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	for began := time.Now(); !reached(); {
+		waited := time.Since(began)
+		if waited > patience {
 			t.Fatalf("gave up waiting until %s", what)
 		}
+		time.Sleep(min(25*time.Millisecond+waited/10, 200*time.Millisecond))
 	}
 }
 
