@@ -37,7 +37,7 @@ FROM runs r WHERE ended_at IS NULL`
 
 // sinceTheScheduleWasDue is the same for the next of the schedule's times, which is open until one that came after $1 has fired.
 const sinceTheScheduleWasDue = `
-SELECT name, 'schedule', fired < $1, now() - greatest($1, fired + every_seconds * interval '1 second')
+SELECT name, 'a schedule that last fired for ' || fired, fired < $1, now() - greatest($1, fired + every_seconds * interval '1 second')
 FROM schedules, coalesce((last_firing->>'at')::timestamptz, since) fired WHERE NOT deleted`
 
 // untilOpenRunsEnd is called when everything is back. It returns once each run that was open then has ended, so that
