@@ -27,7 +27,7 @@ type Options struct {
 	Dir string
 	// Notices is told when a program has to be installed.
 	Notices io.Writer
-	// Scratch gives up safety from a power cut, and Temporal's UI, for speed.
+	// Scratch gives up safety from a power cut, SCRAM and Temporal's UI, for speed.
 	// A killed process still loses nothing.
 	Scratch bool
 	// Pgvector requires a Postgres that has that extension.
