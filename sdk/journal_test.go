@@ -319,8 +319,13 @@ func (p *play) check(want expectation) {
 	run := p.run()
 	p.checkSuccessors(run, want)
 	p.checkOutput(run, want)
+	spareLeases := p.checkHistory(want)
 	if want.Effects != nil {
-		Equal(t, strings.Join(p.log.lines(), " "), *want.Effects)
+		effects := *want.Effects
+		if strings.HasPrefix(effects, "pass") { // The handler notes each time that it is called.
+			effects += strings.Repeat(" pass", spareLeases)
+		}
+		Equal(t, strings.Join(p.log.lines(), " "), effects)
 	}
 	if want.EffectsInAnyOrder != "" {
 		Equal(t, strings.Join(slices.Sorted(slices.Values(p.log.lines())), " "), want.EffectsInAnyOrder)
@@ -344,7 +349,6 @@ func (p *play) check(want expectation) {
 		Equal(t, len(started), 1)
 		Equal(t, p.Ended(started[0], "succeeded").Text("result"), want.Triggered+" "+p.id)
 	}
-	p.checkHistory(want)
 	p.checkChildren(want)
 }
 
@@ -379,7 +383,8 @@ func (p *play) checkOutput(run runs.Run, want expectation) {
 	}
 }
 
-func (p *play) checkHistory(want expectation) {
+// checkHistory returns how many more leases than it wants the run had, for a reason that is no fault of the worker's.
+func (p *play) checkHistory(want expectation) (spareLeases int) {
 	var history []runs.HistoryEntry
 	p.Do("GET /v1/runs/"+p.id+"/history?limit=500", nil).Decode("items", &history)
 	leases, excused, warnings := 0, 0, ""
@@ -398,11 +403,12 @@ func (p *play) checkHistory(want expectation) {
 			Equal(p.T, e.StartedAt.After(history[0].At) && !e.StartedAt.After(e.At), true)
 		}
 	}
-	if want.Leases > 0 && (leases < want.Leases || leases > want.Leases+excused) {
+	if spareLeases = leases - cmp.Or(want.Leases, leases); spareLeases < 0 || spareLeases > excused {
 		p.T.Errorf("the run had %d leases, and should have had %d", leases, want.Leases)
 	}
 	Contains(p.T, warnings, want.Warning...)
 	Contains(p.T, p.worker.Output(), want.Warning...)
+	return max(spareLeases, 0)
 }
 
 func (p *play) checkChildren(want expectation) {
