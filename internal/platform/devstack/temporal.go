@@ -52,6 +52,11 @@ func StartTemporal(ctx context.Context, o Options, attributes ...string) (*Tempo
 		// The one history shard would otherwise look for its tasks 20 times a second.
 		"--dynamic-config-value", "history.transferProcessorMaxPollRPS=1000",
 		"--dynamic-config-value", "history.timerProcessorMaxPollRPS=1000",
+		// SQLite writes one thing at a time, and a task that finds a poller has one second to be written as started.
+		// In a burst, the default of 512 tasks at once would make each other miss it, again and again.
+		"--dynamic-config-value", "history.transferProcessorSchedulerWorkerCount=8",
+		"--dynamic-config-value", "history.timerProcessorSchedulerWorkerCount=8",
+		"--dynamic-config-value", "history.visibilityProcessorSchedulerWorkerCount=4",
 	}
 	for _, name := range attributes {
 		args = append(args, "--search-attribute", name+"=Keyword")
