@@ -1,12 +1,18 @@
 package schedules_test
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"go.temporal.io/api/workflow/v1"
+	"go.temporal.io/api/workflowservice/v1"
+
 	. "github.com/tenure/tenure/internal/test/testkit"
 	"github.com/tenure/tenure/server"
+	"github.com/tenure/tenure/workflows"
 )
 
 func TestMain(m *testing.M) { Main(m) }
@@ -97,9 +103,12 @@ func TestEachTimeFiresOnceAcrossRestartsAndTheLossOfTemporalsData(t *testing.T) 
 	}
 	caughtUp()
 
+	// The worker fires the times that Temporal is late with.
+	temporal.Kill()
+	caughtUp()
+
 	frontend.Kill()
 	worker.Kill()
-	temporal.Kill()
 	time.Sleep(every)
 	Check(t, temporal.Start(t.Context()))
 	worker = s.WorkerProcess()
@@ -110,6 +119,24 @@ func TestEachTimeFiresOnceAcrossRestartsAndTheLossOfTemporalsData(t *testing.T) 
 	s.Settings.Temporal.Address = OwnTemporal(t).Address
 	s.Worker()
 	caughtUp()
+}
+
+func TestTemporalFiresTheTimesOfASchedule(t *testing.T) {
+	t.Parallel()
+	s := NewWorking(t)
+	s.Do("PUT /v1/schedules/tick", Object{"handler": "echo", "every_seconds": 1}).Want(200)
+	temporal := s.Temporal()
+	Eventually(t, "Temporal's schedule has started a run", func() bool {
+		found, err := temporal.ListWorkflow(t.Context(), &workflowservice.ListWorkflowExecutionsRequest{
+			Query: fmt.Sprintf("TaskQueue = '%s' AND WorkflowType = '%s' AND ExecutionStatus = 'Completed'", s.Settings.Temporal.TaskQueue, workflows.FireWorkflow),
+		})
+		return err == nil && slices.ContainsFunc(found.Executions, func(e *workflow.WorkflowExecutionInfo) bool {
+			var runID string
+			Check(t, temporal.GetWorkflow(t.Context(), e.Execution.WorkflowId, "").Get(t.Context(), &runID))
+			return slices.Contains(runsOf(s.Client, "tick"), runID)
+		})
+	})
+	remove(s, "tick")
 }
 
 func TestScheduleSkipsWhileItsLastRunIsOpenAndStopsWithItsKey(t *testing.T) {

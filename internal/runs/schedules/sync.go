@@ -11,10 +11,13 @@ import (
 
 	"github.com/tenure/tenure/internal/op"
 	"github.com/tenure/tenure/internal/runs/temporal"
+	"github.com/tenure/tenure/workflows"
 )
 
 const (
-	// catchUpWindow is how late a time may still fire, and catchUpBatch how many one check asks for.
+	// A check fires a time itself once Temporal is overdueAfter late with it.
+	overdueAfter = 2 * time.Second
+	// catchUpWindow is how late a time may still fire, and catchUpBatch how many one check fires.
 	catchUpWindow = 24 * time.Hour
 	catchUpBatch  = 100
 	// A schedule that has not changed is compared with Temporal's after checkInterval, or
@@ -55,13 +58,15 @@ func (s *Service) sync(ctx context.Context, r row) error {
 		return err
 	}
 	spec, paused := t.spec(r.Now.Add(-catchUpWindow)), r.Paused || stopped != ""
+	if !paused {
+		if r.FiredUntil, err = s.catchUp(ctx, r, t); err != nil {
+			return err
+		}
+	}
 	err = s.Temporal.PutSchedule(ctx, temporal.Schedule{
 		ID: r.ID, Tenant: r.Tenant, Spec: spec, Paused: paused, CatchUpWindow: catchUpWindow,
 		Note: fmt.Sprintf("Schedule %s in %s/%s (%.8x). Change it through Tenure.", r.Name, r.Tenant, r.Namespace, op.Hash(fmt.Sprint(spec))),
 	})
-	if err == nil && !paused {
-		r.FiredUntil, err = s.catchUp(ctx, r, t)
-	}
 	if err != nil {
 		return err
 	}
@@ -76,7 +81,8 @@ func (s *Service) sync(ctx context.Context, r row) error {
 	return err
 }
 
-// catchUp has Temporal fire the earliest times that are overdue. It returns the time up to which there is none.
+// catchUp fires the earliest times that are overdue, and returns the time up to which all have fired.
+// It does not ask Temporal for a backfill: a schedule that only lags would fire those times twice, and lag more.
 func (s *Service) catchUp(ctx context.Context, r row, t timing) (firedUntil time.Time, err error) {
 	rows, _ := s.DB.Query(ctx, `
 		WITH forgotten AS (DELETE FROM schedule_firings WHERE schedule_id = $1 AND due_at <= $2)
@@ -86,21 +92,16 @@ func (s *Service) catchUp(ctx context.Context, r row, t timing) (firedUntil time
 		return firedUntil, err
 	}
 	firedUntil = slices.MaxFunc([]time.Time{r.FiredUntil, r.Now.Add(-catchUpWindow)}, time.Time.Compare)
-	var overdue []time.Time
-	for at, span := t.next(firedUntil), 0; !at.IsZero() && at.Before(r.Now) && span < catchUpBatch; at = t.next(at) {
+	for at, count := t.next(firedUntil), 0; !at.IsZero() && r.Now.Sub(at) > overdueAfter && count < catchUpBatch; at = t.next(at) {
 		if _, done := slices.BinarySearchFunc(fired, at, time.Time.Compare); !done {
-			overdue = append(overdue, at)
+			if _, err := s.Fire(ctx, workflows.Firing{ScheduleID: r.ID, At: at}); err != nil {
+				return firedUntil, err
+			}
+			count++
 		}
-		if overdue == nil {
-			firedUntil = at
-		} else {
-			span++
-		}
+		firedUntil = at
 	}
-	if overdue != nil {
-		err = s.Temporal.Backfill(ctx, r.ID, overdue[0], overdue[len(overdue)-1])
-	}
-	return firedUntil, err
+	return firedUntil, nil
 }
 
 func (s *Service) remove(ctx context.Context, id string) error {

@@ -72,13 +72,6 @@ func (c *Client) PutSchedule(ctx context.Context, s Schedule) error {
 	return err
 }
 
-// Backfill fires a schedule's times from first to last, whether or not they have fired before.
-func (c *Client) Backfill(ctx context.Context, id string, first, last time.Time) error {
-	return c.SDK.ScheduleClient().GetHandle(ctx, c.scheduleID(id)).Backfill(ctx, client.ScheduleBackfillOptions{
-		Backfill: []client.ScheduleBackfill{{Start: first.Add(-time.Millisecond), End: last, Overlap: allowAll}},
-	})
-}
-
 // DeleteSchedule deletes a user's schedule, if Temporal has it.
 func (c *Client) DeleteSchedule(ctx context.Context, id string) error {
 	return orGone(c.SDK.ScheduleClient().GetHandle(ctx, c.scheduleID(id)).Delete(ctx))
