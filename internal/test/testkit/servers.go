@@ -107,7 +107,7 @@ func databaseOn(t testing.TB, server func() (string, error), template string) st
 	url, err := server()
 	Check(t, err)
 	name := token.New("test")
-	Check(t, execute(url, fmt.Sprintf("CREATE DATABASE %s TEMPLATE %s STRATEGY file_copy", name, template)))
+	Check(t, execute(url, fmt.Sprintf("CREATE DATABASE %s TEMPLATE %s", name, template)))
 	t.Cleanup(func() { Check(t, execute(url, fmt.Sprintf("DROP DATABASE %s WITH (FORCE)", name))) })
 	return strings.Replace(url, "/postgres?", "/"+name+"?", 1)
 }
