@@ -70,12 +70,10 @@ func (p *Pass) heartbeats() (stop func()) {
 	}
 }
 
-// confirm renews a lease that may have run out. A worker that was paused would
-// otherwise begin a step that another has finished meanwhile.
-func (p *Pass) confirm() {
-	for p.ctx.Err() == nil && time.Since(*p.renewed.Load()) >= protocol.Seconds(p.Lease.LeaseSeconds) {
-		p.beat(nil)
-	}
+// inDoubt reports whether the lease may have run out. A worker that was paused must
+// renew it first, or it could begin a step that another has finished meanwhile.
+func (p *Pass) inDoubt() bool {
+	return p.ctx.Err() == nil && time.Since(*p.renewed.Load()) >= protocol.Seconds(p.Lease.LeaseSeconds)
 }
 
 // beat reports whether the lease still holds.

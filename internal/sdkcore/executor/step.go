@@ -147,11 +147,16 @@ func (p *Pass) save(c *call, r protocol.JournalRecord) {
 
 // clearToRun waits until what the step follows from is stored, and fails if the step must not begin after all.
 func (p *Pass) clearToRun(c *call) error {
-	p.confirm()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.releaseCloses(); p.barriers > 0 && !p.ending(); {
-		p.changed.Wait()
+	for p.releaseCloses(); !p.ending() && (p.barriers > 0 || p.inDoubt()); {
+		if p.barriers > 0 {
+			p.changed.Wait()
+			continue
+		}
+		p.mu.Unlock()
+		p.beat(nil)
+		p.mu.Lock()
 	}
 	switch {
 	case p.ending():

@@ -52,7 +52,7 @@ class Openings:
         current = self._pass
         if not self._ready or current.interrupted or current.replay_only:
             return
-        may_run = current.feed.stored >= self._must_be_stored and not current.lease.in_doubt()
+        may_run = current.feed.stored >= self._must_be_stored and not (current.lease.lost or current.lease.in_doubt())
         for call in list(self._ready.values()):
             # A step in flight is to finish, so what it begins is not held back unless the run is cancelled.
             if current.lease.cancel_requested or (call.outer is None and (current.outcome is not None or current.stopping())):
