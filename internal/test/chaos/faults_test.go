@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -11,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	. "github.com/tenure/tenure/internal/test/testkit"
 )
 
 const clock = time.TimeOnly + ".000"
@@ -56,7 +59,20 @@ func (f *faults) inflictNext() {
 		awaitStep(f.effects, v.PID())
 	}
 	f.t.Logf("%s fault %d: %s %s", time.Now().UTC().Format(clock), f.count, kind.name, v)
+	if kind.name == "pause" {
+		f.note("pause", v.PID(), "begins")
+		defer f.note("pause", v.PID(), "ends")
+	}
 	kind.inflict(v)
+}
+
+// note adds a line to the workers' effects.
+func (f *faults) note(words ...any) {
+	file, err := os.OpenFile(f.effects, os.O_WRONLY|os.O_APPEND, 0)
+	Check(f.t, err)
+	defer file.Close()
+	_, err = fmt.Fprintln(file, words...)
+	Check(f.t, err)
 }
 
 // pause stops the process for longer than a lease. It stops its children too, since those do all of Postgres's work.

@@ -46,13 +46,22 @@ func readOutcome(t *testing.T, c Client, effects string) *outcome {
 	}
 	text, err := os.ReadFile(effects)
 	Check(t, err)
-	begun := map[string]bool{}
+	// missed has, for a step that finished during a pause, the process that was paused.
+	begun, paused, missed := map[string]bool{}, "", map[string]string{}
 	for line := range strings.Lines(string(text)) {
 		fields := strings.Fields(line)
 		what, name, value := fields[0], fields[1], fields[2]
 		switch first, finished := o.results[name]; {
 		case what == "undo":
 			o.undone[name] = append(o.undone[name], value)
+		case what == "pause" && value == "begins":
+			paused = name
+		case what == "pause":
+			paused = ""
+		case what == "begin" && missed[name] == value:
+			// The pause fell between the worker's last look at its lease and the step's first line, so the step was in flight.
+			delete(missed, name)
+			o.tally["steps in flight that ran again"]++
 		case what == "begin" && finished:
 			t.Errorf("step %s ran again after it had finished, in process %s", name, value)
 		case what == "begin" && begun[name]:
@@ -62,8 +71,8 @@ func readOutcome(t *testing.T, c Client, effects string) *outcome {
 			o.tally["steps"]++
 		case finished && first != value:
 			t.Errorf("%s gave %s on one pass and %s on another", name, first, value)
-		default:
-			o.results[name] = value
+		case !finished:
+			o.results[name], missed[name] = value, paused
 		}
 	}
 	return o
